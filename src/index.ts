@@ -1,9 +1,9 @@
-import { mintAdminToken } from "./admin/admin-token.js";
 import { startReplica } from "./app/replica.js";
 import { giveOwnerToken, giveToken } from "./app/running-tokens.js";
-import { TOKEN_MS, type TokenRequest } from "./app/tokens.js";
 import type { Options } from "./config/schema.js";
 import { endpointPath } from "./http/endpoints.js";
+import { mintAdminToken } from "./owner/admin-token.js";
+import { TOKEN_MS, type TokenRequest } from "./owner/tokens.js";
 import { SetupError } from "./protocol/errors.js";
 
 const HOLDER = "a program";

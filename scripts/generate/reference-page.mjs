@@ -1,8 +1,8 @@
 import { limitsSchema } from "../../dist/config/limits-schema.js";
 import { describeKeys, FLAGS, flagOf, variableOf } from "../../dist/config/names.js";
-import { PROCESS_KEYS, remoteKeys, remoteSchema } from "../../dist/config/remote-schema.js";
 import { ENVIRONMENT_ONLY, fileSchema } from "../../dist/config/schema.js";
 import { topicsOf } from "../../dist/config/topics.js";
+import { PROCESS_KEYS, remoteKeys, remoteSchema } from "../../dist/features/remote/settings.js";
 import { code, table } from "./markdown.mjs";
 
 /** Descriptions are plain text for --help. Here, what a user would type is set as code. */

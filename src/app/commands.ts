@@ -1,15 +1,15 @@
-import { serverRecords } from "../admin/server-records.js";
 import { usesEmbeddedIssuer } from "../auth/issuers/token-verifier.js";
 import { type IssuedToken, keyIdsOf, recordToken } from "../auth/tokens/access-records.js";
-import type { Ruling } from "../gateway/approvals/approvals.js";
+import type { Ruling } from "../features/approvals/approvals.js";
+import { invite } from "../features/login/invite.js";
+import { acceptPins, listPins } from "../features/pins/actions.js";
 import { endpointPath } from "../http/endpoints.js";
+import { accessTo } from "../owner/access-list.js";
+import { serverRecords } from "../owner/server-records.js";
 import { quote, SetupError } from "../protocol/errors.js";
 import { PRODUCT } from "../protocol/product.js";
 import { withTimeout } from "../protocol/with-timeout.js";
-import { accessTo } from "./access.js";
-import { invite } from "./invite.js";
 import type { Parts } from "./parts.js";
-import { acceptPins, listPins } from "./pins.js";
 import type { ReloadOutcome } from "./reloader.js";
 
 const START_WAIT_MS = 5000;

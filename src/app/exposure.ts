@@ -1,7 +1,7 @@
 import { dirname } from "node:path";
 import { absolutePath } from "../config/located.js";
-import { holds, permits, tracePath } from "../config/paths.js";
 import type { ServerSettings, Settings } from "../config/settings.js";
+import { holds, permits, tracePath } from "../platform/paths.js";
 import { quote } from "../protocol/errors.js";
 import { secretFile } from "../secrets/secret.js";
 

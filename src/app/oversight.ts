@@ -1,6 +1,6 @@
-import { warning } from "../admin/health.js";
+import { holdersOf, saveLastSeen } from "../owner/access-list.js";
+import { warning } from "../owner/health.js";
 import { messageOf, SetupError } from "../protocol/errors.js";
-import { holdersOf, saveLastSeen } from "./access.js";
 import { runCommand } from "./commands.js";
 import type { Parts } from "./parts.js";
 

@@ -1,11 +1,11 @@
-import type { OwnerActions } from "../admin/owner-routes.js";
-import type { ApprovalRow } from "../admin/status-format.js";
 import { shareRevocation } from "../auth/tokens/access-records.js";
 import { revoke } from "../auth/tokens/revocation-file.js";
-import { LedgerError } from "../cluster/ledger/ledger.js";
 import { legible } from "../json/legible.js";
+import { accessTo } from "../owner/access-list.js";
+import type { OwnerActions } from "../owner/owner-routes.js";
+import type { ApprovalRow } from "../owner/status-format.js";
 import { GatewayError, SetupError } from "../protocol/errors.js";
-import { accessTo } from "./access.js";
+import { LedgerError } from "../storage/ledger/ledger.js";
 import type { Parts } from "./parts.js";
 
 /** Wires the status page's buttons to the running gateway. */

@@ -1,19 +1,19 @@
 import type { Logger } from "pino";
-import type { AdminServer } from "../admin/admin-server.js";
-import type { ControlSocket } from "../admin/control-socket.js";
-import type { Health } from "../admin/health.js";
 import type { Authenticator } from "../auth/tokens/authenticator.js";
 import type { Revocations } from "../auth/tokens/revocations.js";
-import type { Ledger } from "../cluster/ledger/ledger.js";
 import type { PublicAddress } from "../config/public-address.js";
-import type { Approvals } from "../gateway/approvals/approvals.js";
+import type { Approvals } from "../features/approvals/approvals.js";
+import type { AuditLog } from "../features/audit/audit-log.js";
+import type { SandboxDefault } from "../features/sandbox/sandbox-default.js";
+import type { Tunnel } from "../features/tunnel/tunnel.js";
 import type { Gateway } from "../gateway/gateway.js";
 import type { PublicServer } from "../http/public-server.js";
+import type { AdminServer } from "../owner/admin-server.js";
+import type { ControlSocket } from "../owner/control-socket.js";
+import type { Health } from "../owner/health.js";
 import type { Secrets } from "../secrets/secret.js";
-import type { AuditLog } from "../telemetry/audit-log.js";
-import type { Tunnel } from "../tunnel/tunnel.js";
+import type { Ledger } from "../storage/ledger/ledger.js";
 import type { Reloader } from "./reloader.js";
-import type { SandboxDefault } from "./sandbox-default.js";
 import type { Upstreams } from "./upstreams.js";
 
 /** The parts of a running gateway, for the features and the owner's commands that are wired to them. */

@@ -1,7 +1,7 @@
 import { DEFAULT_PORT, readBaseUrl } from "../config/addresses.js";
 import type { Sources } from "../config/load-settings.js";
 import { homeOf } from "../config/located.js";
-import type { TokenSettings } from "./tokens.js";
+import type { TokenSettings } from "../owner/tokens.js";
 
 const OTHER_VARIABLE = /^GATEHOUSE_(?!(HOME|SECRET|PREVIOUS_SECRET|PORT|PUBLIC_URL)$)/i;
 

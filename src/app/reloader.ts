@@ -2,12 +2,12 @@ import { statSync, unwatchFile, watchFile } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import { loadSettings, type Sources } from "../config/load-settings.js";
 import type { Settings } from "../config/settings.js";
+import type { AuditLog } from "../features/audit/audit-log.js";
+import type { SandboxDefault } from "../features/sandbox/sandbox-default.js";
 import type { Gateway } from "../gateway/gateway.js";
 import { messageOf } from "../protocol/errors.js";
 import type { Log } from "../protocol/log.js";
-import type { AuditLog } from "../telemetry/audit-log.js";
 import { exposuresOf } from "./exposure.js";
-import type { SandboxDefault } from "./sandbox-default.js";
 import { warningsFor } from "./warnings.js";
 
 const POLL_MS = 300;

@@ -1,27 +1,27 @@
 import type { Logger } from "pino";
-import { ControlSocket } from "../admin/control-socket.js";
-import { Health } from "../admin/health.js";
 import { usesEmbeddedIssuer } from "../auth/issuers/token-verifier.js";
 import { HopSender } from "../cluster/hop-sender.js";
-import { openStorage } from "../cluster/storage.js";
 import { loadSettings, type Sources } from "../config/load-settings.js";
 import { PublicAddress } from "../config/public-address.js";
 import type { Settings } from "../config/settings.js";
-import type { ApprovalGate } from "../gateway/approvals/approval-gate.js";
+import type { ApprovalGate } from "../features/approvals/guard.js";
+import { AuditLog } from "../features/audit/audit-log.js";
+import { ToolPins } from "../features/pins/tool-pins.js";
+import { SandboxDefault } from "../features/sandbox/sandbox-default.js";
+import { startTracing } from "../features/tracing/tracing.js";
 import { Gateway } from "../gateway/gateway.js";
-import { ToolPins } from "../gateway/tool-pins.js";
+import { createLogger } from "../log/logger.js";
+import { RefusalFloods } from "../log/refusal-floods.js";
+import { RequestLog } from "../log/request-log.js";
+import { ControlSocket } from "../owner/control-socket.js";
+import { Health } from "../owner/health.js";
 import { Sealer } from "../secrets/seal.js";
 import { loadSecrets } from "../secrets/secret.js";
-import { AuditLog } from "../telemetry/audit-log.js";
-import { createLogger } from "../telemetry/logger.js";
-import { RefusalFloods } from "../telemetry/refusal-floods.js";
-import { RequestLog } from "../telemetry/request-log.js";
-import { startTracing } from "../telemetry/tracing.js";
+import { openStorage } from "../storage/storage.js";
 import { enforceRevocations, openControlSocket, trackLastSeen, watchHealth } from "./oversight.js";
 import { ownerActions } from "./owner-actions.js";
 import type { Parts } from "./parts.js";
 import { Reloader } from "./reloader.js";
-import { SandboxDefault } from "./sandbox-default.js";
 import { Upstreams } from "./upstreams.js";
 import { warningsFor } from "./warnings.js";
 
@@ -82,7 +82,7 @@ async function assemble(
 
   const upstreams = own(await Upstreams.load(settings));
   const address = new PublicAddress(settings);
-  const tunnels = settings.tunnel === undefined ? undefined : await import("./tunnel.js");
+  const tunnels = settings.tunnel === undefined ? undefined : await import("../features/tunnel/start.js");
   const tunnel = own(tunnels && new tunnels.Tunnel(settings, sources.env, address, log));
   const pins = new ToolPins(ledger, settings.palette, {
     record: (event) => audit.record("pin", event),
@@ -90,7 +90,7 @@ async function assemble(
   });
   let opening: Promise<ApprovalGate> | undefined;
   const approvalGate = (): Promise<ApprovalGate> => {
-    opening ??= import("./approvals.js").then(({ openApprovals }) =>
+    opening ??= import("../features/approvals/start.js").then(({ openApprovals }) =>
       openApprovals({ ledger, secrets, address, audit, log, onTerminal }),
     );
     return opening;
@@ -112,10 +112,10 @@ async function assemble(
     import("../auth/tokens/authenticator.js"),
     import("../auth/tokens/revocations.js"),
     usesEmbeddedIssuer(settings) ? undefined : import("../auth/issuers/external-issuers.js"),
-    settings.login ? import("./login.js") : undefined,
+    settings.login ? import("../features/login/start.js") : undefined,
     adminPort === undefined
       ? undefined
-      : import("../admin/admin.js").then(({ Admin }) => new Admin(adminPort, { ...core, store, health })),
+      : import("../features/status/start.js").then(({ Admin }) => new Admin(adminPort, { ...core, store, health })),
   ]);
   // These two outlast the public listener, so that a drain can be watched.
   own(admin);
@@ -158,7 +158,7 @@ async function assemble(
   };
   // Now, since an import that fails under load fails for good. A reload of the file can bring the first ask rule.
   if (gateway.routes.policy.asks) await approvalGate();
-  else if (settings.configFile !== undefined) await import("./approvals.js");
+  else if (settings.configFile !== undefined) await import("../features/approvals/start.js");
   watchHealth(parts);
   await enforceRevocations(parts);
   own(trackLastSeen(parts));

@@ -1,7 +1,7 @@
 import { type IssuedToken, recordToken } from "../auth/tokens/access-records.js";
+import { describeToken, issueOwnerToken, issueToken, type TokenRequest } from "../owner/tokens.js";
 import { messageOf } from "../protocol/errors.js";
 import type { Parts } from "./parts.js";
-import { describeToken, issueOwnerToken, issueToken, type TokenRequest } from "./tokens.js";
 
 // Tokens that a running gateway makes itself. `client` is what `gatehouse access` will call the holder.
 

@@ -1,9 +1,9 @@
 import type { Authenticator } from "../auth/tokens/authenticator.js";
 import type { Settings } from "../config/settings.js";
+import type { Issuers } from "../features/remote/credentials.js";
+import type { RemoteServer } from "../features/remote/remote-server.js";
 import type { Gateway } from "../gateway/gateway.js";
 import { SetupError } from "../protocol/errors.js";
-import type { Issuers } from "../upstream/http/credentials.js";
-import type { RemoteServer } from "../upstream/http/remote-server.js";
 import { IsolationMemory } from "../upstream/pool/isolation-memory.js";
 import { Pool } from "../upstream/pool/pool.js";
 import type { UpstreamFactory } from "../upstream/upstream.js";
@@ -31,7 +31,7 @@ export class Upstreams {
     const upstreams = new Upstreams(settings);
     if (!settings.remoteServers) return upstreams;
     const [{ RemoteServer }, { IssuerClient }] = await Promise.all([
-      import("../upstream/http/remote-server.js"),
+      import("../features/remote/remote-server.js"),
       import("../auth/issuers/issuer-client.js"),
     ]);
     const issuers: Issuers = {

@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { limitsFrom } from "../config/layers.js";
 import { type Description, FLAGS, flagOf, variableOf } from "../config/names.js";
-import { collect } from "./owner.js";
+import { collect } from "../owner/terminal.js";
 
 function toOption({ key, flag, repeatable, description, fallback }: Description): Option {
   const notes = [

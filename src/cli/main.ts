@@ -15,16 +15,16 @@ const server = all.slice(cut + 1);
 /** A subcommand that is named first is loaded alone, so that it starts quickly. */
 const SUBCOMMANDS = new Map<string, () => Promise<Command>>([
   ["token", async () => (await import("./token-command.js")).tokenCommand(words)],
-  ["invite", async () => (await import("./invite-command.js")).inviteCommand()],
+  ["invite", async () => (await import("../features/login/commands.js")).inviteCommand()],
   ["status", async () => (await import("./owner-commands.js")).statusCommand()],
   ["reload", async () => (await import("./owner-commands.js")).reloadCommand()],
   ["access", async () => (await import("./owner-commands.js")).accessCommand()],
   ["revoke", async () => (await import("./revoke-command.js")).revokeCommand()],
-  ["approvals", async () => (await import("./approval-commands.js")).approvalsCommand()],
-  ["approve", async () => (await import("./approval-commands.js")).approveCommand()],
-  ["deny", async () => (await import("./approval-commands.js")).denyCommand()],
-  ["pins", async () => (await import("./pins-command.js")).pinsCommand()],
-  ["check", async () => (await import("./check-command.js")).checkCommand(server)],
+  ["approvals", async () => (await import("../features/approvals/commands.js")).approvalsCommand()],
+  ["approve", async () => (await import("../features/approvals/commands.js")).approveCommand()],
+  ["deny", async () => (await import("../features/approvals/commands.js")).denyCommand()],
+  ["pins", async () => (await import("../features/pins/commands.js")).pinsCommand()],
+  ["check", async () => (await import("../features/check/commands.js")).checkCommand(server)],
 ]);
 
 const USAGE_ERROR = 2;

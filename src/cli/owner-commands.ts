@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import type { ServerRecord } from "../admin/status-format.js";
+import type { ServerRecord } from "../owner/status-format.js";
+import { columns, type OwnerFlags, ownerCommand, printJson, printLines, runningGateway } from "../owner/terminal.js";
 import { SetupError } from "../protocol/errors.js";
-import { columns, type OwnerFlags, ownerCommand, printJson, printLines, runningGateway } from "./owner.js";
 
 const HEADINGS = ["ID", "SUBJECT", "CLIENT", "SCOPES", "LAST SEEN", "EXPIRES"];
 

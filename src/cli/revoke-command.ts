@@ -1,11 +1,11 @@
 import { text } from "node:stream/consumers";
 import type { Command } from "commander";
-import { ownerTokenId } from "../admin/admin-token.js";
 import type { RevocationTarget } from "../auth/tokens/revocation-file.js";
-import type { StorageSettings } from "../cluster/storage.js";
 import { homeOf } from "../config/located.js";
+import { ownerTokenId } from "../owner/admin-token.js";
+import { type OwnerFlags, ownerCommand, printLines } from "../owner/terminal.js";
 import { quote, SetupError } from "../protocol/errors.js";
-import { type OwnerFlags, ownerCommand, printLines } from "./owner.js";
+import type { StorageSettings } from "../storage/storage.js";
 
 interface Flags extends OwnerFlags {
   readonly subject?: string;
@@ -30,7 +30,7 @@ export function revokeCommand(): Command {
       .action(async (flags: Flags, command: Command): Promise<void> => {
         if (command.args.length > 0) throw new SetupError(NOT_AN_ARGUMENT);
         const given = await targetOf(flags);
-        const { revokeAccess } = await import("../app/revoke.js");
+        const { revokeAccess } = await import("../owner/revoke.js");
         const { target, matched, places, unshared } = await revokeAccess(await storageOf(flags), given, flags.port);
         const what =
           "id" in target

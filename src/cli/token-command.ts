@@ -1,13 +1,13 @@
 import { Command, Option } from "commander";
-import { adminUrlOf, mintAdminToken, statusLink } from "../admin/admin-token.js";
-import { CLIENTS, type ClientName, connectionName, foreignToken } from "../admin/client-configs.js";
-import { TokenMinter } from "../app/token-minter.js";
-import { endpointUrl, localUser, TOKEN_HOURS } from "../app/tokens.js";
 import { usesEmbeddedIssuer } from "../auth/issuers/token-verifier.js";
 import type { Sources } from "../config/load-settings.js";
+import { adminUrlOf, mintAdminToken, statusLink } from "../owner/admin-token.js";
+import { CLIENTS, type ClientName, connectionName, foreignToken } from "../owner/client-configs.js";
+import { collect, durationOf, scopesOf } from "../owner/terminal.js";
+import { TokenMinter } from "../owner/token-minter.js";
+import { endpointUrl, localUser, TOKEN_HOURS } from "../owner/tokens.js";
 import { SetupError } from "../protocol/errors.js";
 import { loadSecrets } from "../secrets/secret.js";
-import { collect, durationOf, scopesOf } from "./owner.js";
 
 interface TokenFlags {
   readonly subject?: string;

@@ -1,11 +1,11 @@
+import { PROCESS_KEYS, remoteSchema } from "../features/remote/settings.js";
+import { isOwnSandbox } from "../features/sandbox/settings.js";
 import { KINDS } from "../protocol/methods.js";
 import { RESTRICTING_KEYS } from "./client-restrictions.js";
 import { limitsSchema } from "./limits-schema.js";
 import { type Diagnostics, formatPath, isRecord, type Located } from "./located.js";
 import { variableOf } from "./names.js";
 import { ruleSchema } from "./policy-schema.js";
-import { PROCESS_KEYS, remoteSchema } from "./remote-schema.js";
-import { isOwnSandbox } from "./sandbox-schema.js";
 import { fileSchema } from "./schema.js";
 import { serverSchema } from "./server-schema.js";
 import { nearest } from "./spelling.js";

@@ -1,10 +1,10 @@
-import { readIntrospection, readPolicy } from "./access.js";
+import { sandboxOf } from "../features/sandbox/read-settings.js";
 import { checkCrossRules } from "./cross-rules.js";
 import { type Fields, type ReadContext, readFields, strictMembers } from "./fields.js";
 import { type Layer, mergeLayers, readLayers, valuesOf } from "./layers.js";
 import { type Limits, limitsSchema, times } from "./limits-schema.js";
 import { absolutePath, Diagnostics, homeOf } from "./located.js";
-import { sandboxOf } from "./sandbox.js";
+import { readIntrospection, readPolicy } from "./read-policy.js";
 import { fileSchema } from "./schema.js";
 import { serverDefaults } from "./server-schema.js";
 import { checkWorkers, readServers } from "./servers.js";

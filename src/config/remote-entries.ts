@@ -1,11 +1,11 @@
 // An entry with a URL: whether it is served, how other clients write it, and what it is sent.
 
+import { HEADER_VALUE, remoteKeys } from "../features/remote/settings.js";
 import { quote } from "../protocol/errors.js";
 import { HEADER_TOKEN } from "../protocol/mirrored-params.js";
 import { isLoopback, sameIssuer } from "./addresses.js";
 import { check, type ReadContext, readFields } from "./fields.js";
 import { type Diagnostics, isRecord, type Located } from "./located.js";
-import { HEADER_VALUE, remoteKeys } from "./remote-schema.js";
 import type { EnvPart, IssuerSettings, RemoteSettings, ServerSettings } from "./settings.js";
 
 const URL_KEYS = ["url", "serverUrl", "httpUrl", "tcp"];

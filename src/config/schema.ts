@@ -1,9 +1,9 @@
 import * as z from "zod";
+import { remoteSchema } from "../features/remote/settings.js";
 import { access } from "./access-schema.js";
 import { limitsSchema } from "./limits-schema.js";
 import { deployment, listener } from "./network-schema.js";
 import { ask, ruleSchema } from "./policy-schema.js";
-import { remoteSchema } from "./remote-schema.js";
 import { serverDefaults, serverSchema } from "./server-schema.js";
 import { choice, group, oneOrMore, setting, text, toggle } from "./values.js";
 

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { sandboxListsSchema, sandboxMode } from "./sandbox-schema.js";
+import { sandboxListsSchema, sandboxMode } from "../features/sandbox/settings.js";
 import { choice, count, duration, group, matching, oneOrMore, setting, text, toggle, word } from "./values.js";
 
 const dialect = choice("modern", "legacy", "nexus");

@@ -1,3 +1,4 @@
+import { readSandbox, type SandboxRequest } from "../features/sandbox/read-settings.js";
 import { quote } from "../protocol/errors.js";
 import {
   clientServers,
@@ -13,7 +14,6 @@ import { ownMembers, refuseBuriedGuards } from "./foreign-keys.js";
 import { type Layer, valuesOf } from "./layers.js";
 import { type Diagnostics, isRecord, type Located } from "./located.js";
 import { isRemote, issuerFor, readRemote, translateRemote, whyRemoteIsSkipped } from "./remote-entries.js";
-import { readSandbox, type SandboxRequest } from "./sandbox.js";
 import { type EnvEntry, readEnv, readEnvFile } from "./server-env.js";
 import { serverDefaults, serverSchema } from "./server-schema.js";
 import type { IssuerSettings, ServerSettings } from "./settings.js";

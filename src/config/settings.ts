@@ -1,8 +1,8 @@
+import type { TokenExchangeSettings } from "../features/remote/settings.js";
+import type { Sandbox } from "../features/sandbox/settings.js";
 import type { introspectionSchema, issuerSchema } from "./access-schema.js";
 import type { Limits } from "./limits-schema.js";
 import type { ruleSchema } from "./policy-schema.js";
-import type { TokenExchangeSettings } from "./remote-schema.js";
-import type { Sandbox } from "./sandbox-schema.js";
 import type { fileSchema } from "./schema.js";
 import type { serverDefaults, serverSchema } from "./server-schema.js";
 import type { Checked } from "./values.js";

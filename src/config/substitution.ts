@@ -1,10 +1,10 @@
 import { homedir } from "node:os";
 import { basename, dirname, join, sep } from "node:path";
+import { tracePath } from "../platform/paths.js";
 import { workspaceOf } from "./client-files.js";
 import { readText } from "./config-file.js";
 import { absolutePath, type Diagnostics, homeOf, isRecord, type Located } from "./located.js";
 import { isOwnVariable } from "./names.js";
-import { tracePath } from "./paths.js";
 import type { CallerClaim, CallerFile, EnvPart } from "./settings.js";
 
 const PLACEHOLDER = /(\$\$\{|\$\{file:(?:[^{}]|\$\{[^{}]*\})*\}|\$\{[^{}]*\}|\$\{)/;

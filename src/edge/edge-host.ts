@@ -1,11 +1,11 @@
 import type { HopSender } from "../cluster/hop-sender.js";
-import type { Store } from "../cluster/store.js";
 import type { Limits } from "../config/limits-schema.js";
 import type { Gateway } from "../gateway/gateway.js";
 import type { Ask, Call } from "../protocol/call.js";
 import { type ClientRequest, progressTokenIn } from "../protocol/client-message.js";
 import { type ClientContext, passedMeta } from "../protocol/request-rules.js";
 import type { Secrets } from "../secrets/secret.js";
+import type { Store } from "../storage/store.js";
 import type { RequestContext } from "./responder.js";
 
 /** What the edges need of the replica that they run in. */

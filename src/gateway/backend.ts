@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Limits } from "../config/limits-schema.js";
 import type { ServerSettings } from "../config/settings.js";
+import type { ToolPins } from "../features/pins/tool-pins.js";
 import { JsonObject, type Member } from "../json/json-object.js";
 import { type Call, withCallerNamed } from "../protocol/call.js";
 import type { Log } from "../protocol/log.js";
@@ -14,7 +15,6 @@ import { ListRepair } from "./list-repair.js";
 import { allPages, type Item, itemsIn, requireResult } from "./pages.js";
 import { privately } from "./results.js";
 import { type Announce, ServerLists } from "./server-lists.js";
-import type { ToolPins } from "./tool-pins.js";
 
 /** A server that makes up new names for each list must not fill the log, or the memory. */
 const MAX_NOTICES = 200;

@@ -1,9 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
 import { unpack } from "../cluster/hop-format.js";
 import type { HopSender } from "../cluster/hop-sender.js";
-import type { ClusterEvent, Store } from "../cluster/store.js";
 import type { PublicAddress } from "../config/public-address.js";
 import type { ServerSettings, Settings } from "../config/settings.js";
+import type { ApprovalGate } from "../features/approvals/guard.js";
+import type { ToolPins } from "../features/pins/tool-pins.js";
+import { SEARCH_LIST, ToolSearch } from "../features/search/search-tools.js";
 import { JsonObject } from "../json/json-object.js";
 import { encode } from "../json/json-text.js";
 import type { Call } from "../protocol/call.js";
@@ -13,12 +15,11 @@ import { KINDS, METHODS, TOOLS } from "../protocol/methods.js";
 import { type Reply, resultOf } from "../protocol/reply.js";
 import { supportedVersions } from "../protocol/versions.js";
 import type { Secrets } from "../secrets/secret.js";
+import type { ClusterEvent, Store } from "../storage/store.js";
 import { canReconfigure, type UpstreamFactory, type UpstreamStatus } from "../upstream/upstream.js";
-import type { ApprovalGate } from "./approvals/approval-gate.js";
 import { Backend, listedPart } from "./backend.js";
 import { Continuations } from "./continuations.js";
 import { ServerError } from "./pages.js";
-import { SEARCH_LIST, ToolSearch } from "./palette/search-tools.js";
 import { ConcurrencyLimit, requireRate } from "./quotas.js";
 import { ownResult } from "./results.js";
 import { type Route, routeOf, taskTarget, withOwnNames } from "./route.js";
@@ -26,7 +27,6 @@ import { RoutingTable } from "./routing-table.js";
 import { Listener, trySubscription } from "./subscriptions/listener.js";
 import { Watches } from "./subscriptions/watches.js";
 import { ToolChecks } from "./tool-checks.js";
-import type { ToolPins } from "./tool-pins.js";
 import type { Target } from "./view.js";
 
 export interface GatewayParts {

@@ -1,8 +1,8 @@
-import type { Store } from "../cluster/store.js";
 import type { Limits } from "../config/limits-schema.js";
 import type { Observer } from "../protocol/call.js";
 import { GatewayError } from "../protocol/errors.js";
 import type { RequestRecord } from "../protocol/request-record.js";
+import type { Store } from "../storage/store.js";
 
 const MINUTE_MS = 60_000;
 

@@ -1,3 +1,4 @@
+import { isSearchTool, unwrapCall } from "../features/search/search-tools.js";
 import { encode } from "../json/json-text.js";
 import type { Call } from "../protocol/call.js";
 import { GatewayError } from "../protocol/errors.js";
@@ -6,7 +7,6 @@ import { invalidParams } from "../protocol/request-rules.js";
 import { KnownKeys } from "../protocol/unambiguous-keys.js";
 import type { Backend } from "./backend.js";
 import type { Continuations, TaskHandle } from "./continuations.js";
-import { isSearchTool, unwrapCall } from "./palette/search-tools.js";
 import { withOwnUris } from "./palette/uris.js";
 import type { Target, View } from "./view.js";
 

@@ -1,4 +1,3 @@
-import { type Decision, Policy } from "../auth/policy/policy.js";
 import type { Limits } from "../config/limits-schema.js";
 import type { Settings } from "../config/settings.js";
 import type { Call } from "../protocol/call.js";
@@ -8,6 +7,7 @@ import type { Reply } from "../protocol/reply.js";
 import type { Backend } from "./backend.js";
 import { PaletteView } from "./palette/palette-view.js";
 import { withOwnUris } from "./palette/uris.js";
+import { type Decision, Policy } from "./policy/policy.js";
 import { privately } from "./results.js";
 import type { Route } from "./route.js";
 import { SingleView } from "./single-view.js";

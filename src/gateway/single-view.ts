@@ -1,4 +1,3 @@
-import type { Policy } from "../auth/policy/policy.js";
 import type { JsonObject } from "../json/json-object.js";
 import { arrayOf } from "../json/json-text.js";
 import type { Call } from "../protocol/call.js";
@@ -7,6 +6,7 @@ import { KINDS, type Kind, type Listing } from "../protocol/methods.js";
 import { type Reply, resultOf } from "../protocol/reply.js";
 import type { Backend } from "./backend.js";
 import { itemsIn } from "./pages.js";
+import type { Policy } from "./policy/policy.js";
 import { earlierTurns, inOwnTurn, mapInSlices } from "./turns.js";
 import type { Target, View } from "./view.js";
 

@@ -1,3 +1,4 @@
+import type { Job } from "../features/validation/thread.js";
 import type { Json } from "../json/json-text.js";
 import { GatewayError, quote } from "../protocol/errors.js";
 import { TOOLS } from "../protocol/methods.js";
@@ -9,7 +10,6 @@ import { isVisibleToModel } from "./palette/apps.js";
 import { withOwnUris } from "./palette/uris.js";
 import { toolError } from "./results.js";
 import type { Route } from "./route.js";
-import type { Job } from "./validation/thread.js";
 import { type Target, unknownName } from "./view.js";
 
 /** A mismatch against an index this old may mean that the schema changed unannounced. */
@@ -18,7 +18,9 @@ const DOUBT_AFTER_MS = 1000;
 /** Holds each call to its tool's definition. */
 export class ToolChecks {
   /** It gives what the model should correct, or undefined if the arguments fit. */
-  readonly #validator = new JobThread<Job, string | undefined>(new URL("./validation/thread.js", import.meta.url));
+  readonly #validator = new JobThread<Job, string | undefined>(
+    new URL("../features/validation/thread.js", import.meta.url),
+  );
 
   /** It throws a refusal, gives a tool error for the model, or gives nothing. */
   async run(route: Route, target: Target, listedOnly: boolean): Promise<Reply | undefined> {

@@ -3,15 +3,16 @@ import { usesEmbeddedIssuer } from "../auth/issuers/token-verifier.js";
 import type { Authenticator } from "../auth/tokens/authenticator.js";
 import { HOP_PATH } from "../cluster/hop-format.js";
 import type { HopSender } from "../cluster/hop-sender.js";
-import type { Store } from "../cluster/store.js";
 import type { Limits } from "../config/limits-schema.js";
 import type { Settings } from "../config/settings.js";
 import { Edge } from "../edge/edge.js";
+import type { SseRoutes } from "../features/sse/routes.js";
 import type { Gateway } from "../gateway/gateway.js";
 import { countRefusals } from "../gateway/quotas.js";
 import type { Observer } from "../protocol/call.js";
 import type { Log } from "../protocol/log.js";
 import type { Secrets } from "../secrets/secret.js";
+import type { Store } from "../storage/store.js";
 import { type AdmittedRequest, withToken } from "./admission.js";
 import { type AddressReader, behindProxies, behindTunnel } from "./caller-address.js";
 import { documents } from "./documents.js";
@@ -27,7 +28,6 @@ import { noLogin } from "./no-login.js";
 import { type RawRoute, rawRoutes } from "./raw-routes.js";
 import { addRequestHooks } from "./request-hooks.js";
 import { RequestTracker } from "./request-tracker.js";
-import type { SseRoutes } from "./sse-routes.js";
 
 export interface PublicServerOptions extends EndpointOptions, Pick<HopRouteOptions, "backendOf"> {
   readonly gateway: Gateway;
@@ -82,7 +82,7 @@ export class PublicServer {
     const { host, port, tls, legacySse, compress, trustProxy = [] } = this.options.settings();
     if (compress) this.#compression = new (await import("./list-compression.js")).ListCompression();
     if (legacySse) {
-      const { SseRoutes } = await import("./sse-routes.js");
+      const { SseRoutes } = await import("../features/sse/routes.js");
       this.#sse = new SseRoutes({ edge: this.#edge, tracker, hop, basePath: address.basePath });
     }
     const addressOf = behindProxies(trustProxy);

@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test, vi } from "vitest";
-import { ledgerFile } from "../../src/cluster/ledger/file-ledger.ts";
+import { ledgerFile } from "../../src/storage/ledger/file-ledger.ts";
 import { fixture, onCleanUp, runGatehouse, serverArgs, startGateway, tempDir } from "../support/index.js";
 import { DENIED, decide, fateOf, NO_WAIT, openRequests, owner, PENDING } from "./setup.js";
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { who } from "../../src/admin/approval-text.ts";
+import { who } from "../../src/features/approvals/describe.ts";
 
 test("a terminal names the client that asks, but not by a registered client's sealed id", () => {
   expect(who({ subject: "ann", clientId: "notebook" })).toBe('"ann" (client "notebook")');

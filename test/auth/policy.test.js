@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { compileGlob } from "../../src/auth/policy/glob.ts";
-import { Policy } from "../../src/auth/policy/policy.ts";
+import { compileGlob } from "../../src/gateway/policy/glob.ts";
+import { Policy } from "../../src/gateway/policy/policy.ts";
 
 const who = (more) => ({ issuer: "https://id.example", subject: "ann", scopes: [], claims: {}, ...more });
 const policyOf = (...rules) => new Policy(rules.map((rule) => ({ effect: "allow", ...rule })));

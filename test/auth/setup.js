@@ -5,8 +5,8 @@ import { onTestFinished, vi } from "vitest";
 import { mintToken } from "../../src/auth/issuers/embedded-issuer.ts";
 import { ExternalIssuers } from "../../src/auth/issuers/external-issuers.ts";
 import { Authenticator } from "../../src/auth/tokens/authenticator.ts";
-import { FileLedger } from "../../src/cluster/ledger/file-ledger.ts";
 import { Secrets } from "../../src/secrets/secret.ts";
+import { FileLedger } from "../../src/storage/ledger/file-ledger.ts";
 import { startIssuer } from "../support/issuer.js";
 
 export const aud = "https://gateway.example/mcp";

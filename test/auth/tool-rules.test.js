@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Policy } from "../../src/auth/policy/policy.ts";
-import { readingsOf } from "../../src/auth/policy/resource-uri.ts";
+import { Policy } from "../../src/gateway/policy/policy.ts";
+import { readingsOf } from "../../src/gateway/policy/resource-uri.ts";
 import { JsonObject } from "../../src/json/json-object.ts";
 import { encode } from "../../src/json/json-text.ts";
 

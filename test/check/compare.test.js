@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { CAUSES } from "../../src/check/compare/causes.ts";
-import { differencesIn } from "../../src/check/compare/differences.ts";
-import { Experiment, StepFailure } from "../../src/check/experiment.ts";
+import { CAUSES } from "../../src/features/check/compare/causes.ts";
+import { differencesIn } from "../../src/features/check/compare/differences.ts";
+import { Experiment, StepFailure } from "../../src/features/check/experiment.ts";
 import { JsonObject } from "../../src/json/json-object.ts";
 import { encode } from "../../src/json/json-text.ts";
 

@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { createServer } from "node:tls";
 import { expect, test } from "vitest";
-import { RedisStore } from "../../src/cluster/redis-store.ts";
 import { SILENT_LOG } from "../../src/protocol/log.ts";
+import { RedisStore } from "../../src/storage/redis-store.ts";
 import { onCleanUp } from "../support/index.js";
 
 test("rediss:// names its host in the TLS greeting", async () => {

@@ -2,11 +2,11 @@ import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync 
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { describe, expect, test } from "vitest";
-import { listAccess } from "../../src/app/access.ts";
 import { Revocations } from "../../src/auth/tokens/revocations.ts";
-import { FileLedger, ledgerFile } from "../../src/cluster/ledger/file-ledger.ts";
-import { replaceLocked } from "../../src/cluster/ledger/locked-file.ts";
+import { listAccess } from "../../src/owner/access-list.ts";
 import { SILENT_LOG } from "../../src/protocol/log.ts";
+import { FileLedger, ledgerFile } from "../../src/storage/ledger/file-ledger.ts";
+import { replaceLocked } from "../../src/storage/ledger/locked-file.ts";
 import { onCleanUp, projectPath, runProcess, tempDir } from "../support/index.js";
 import { ledgerContract } from "./contract.js";
 

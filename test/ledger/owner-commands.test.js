@@ -1,11 +1,11 @@
 import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test, vi } from "vitest";
-import { saveLastSeen } from "../../src/app/access.ts";
 import { mintToken } from "../../src/auth/issuers/embedded-issuer.ts";
 import { revokeId, SIGN_INS } from "../../src/auth/tokens/access-records.ts";
-import { FileLedger, ledgerFile } from "../../src/cluster/ledger/file-ledger.ts";
+import { saveLastSeen } from "../../src/owner/access-list.ts";
 import { Secrets } from "../../src/secrets/secret.ts";
+import { FileLedger, ledgerFile } from "../../src/storage/ledger/file-ledger.ts";
 import {
   fixture,
   isAlive,

@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { ledgerFile } from "../../src/cluster/ledger/file-ledger.ts";
+import { ledgerFile } from "../../src/storage/ledger/file-ledger.ts";
 import {
   fixture,
   get,

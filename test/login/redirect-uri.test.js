@@ -1,5 +1,10 @@
 import { expect, test } from "vitest";
-import { destinationOf, isSafeRedirectUri, matchesRedirectUri, withQuery } from "../../src/auth/login/redirect-uri.ts";
+import {
+  destinationOf,
+  isSafeRedirectUri,
+  matchesRedirectUri,
+  withQuery,
+} from "../../src/features/login/redirect-uri.ts";
 
 test.each([
   ["https://app.example:8443/back?a=b", "app.example:8443"],

@@ -1,7 +1,7 @@
 import { expect } from "vitest";
-import { Invitations } from "../../src/auth/login/invitations.ts";
-import { FileLedger } from "../../src/cluster/ledger/file-ledger.ts";
+import { Invitations } from "../../src/features/login/invitations.ts";
 import { loadSecrets } from "../../src/secrets/secret.ts";
+import { FileLedger } from "../../src/storage/ledger/file-ledger.ts";
 import { statusWith } from "../support/login.js";
 
 /** Makes a code without the cost of a process. */

@@ -1,6 +1,6 @@
 // Ways to get each status of the status page's data routes.
 import { randomUUID } from "node:crypto";
-import { mintOwnerToken } from "../../src/admin/admin-token.ts";
+import { mintOwnerToken } from "../../src/owner/admin-token.ts";
 import { Secrets } from "../../src/secrets/secret.ts";
 import { adminGet, adminTokenOf, ownerToken } from "../operator/admin.js";
 import { sendHttp } from "../support/index.js";

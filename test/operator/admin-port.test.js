@@ -1,5 +1,5 @@
 import { beforeAll, describe, expect, test } from "vitest";
-import { mintAdminToken } from "../../src/admin/admin-token.ts";
+import { mintAdminToken } from "../../src/owner/admin-token.ts";
 import { Secrets } from "../../src/secrets/secret.ts";
 import { fixture, newSecret, runGatehouse, serverArgs, startGateway } from "../support/index.js";
 import { ADMIN_FLAGS, adminGet, adminToken, scrape } from "./admin.js";

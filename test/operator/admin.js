@@ -1,4 +1,4 @@
-import { mintAdminToken } from "../../src/admin/admin-token.ts";
+import { mintAdminToken } from "../../src/owner/admin-token.ts";
 import { Secrets } from "../../src/secrets/secret.ts";
 import { get, runGatehouse } from "../support/index.js";
 

@@ -1,9 +1,9 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { AuditLog } from "../../src/telemetry/audit-log.ts";
-import { LineFile } from "../../src/telemetry/line-file.ts";
-import { RefusalFloods } from "../../src/telemetry/refusal-floods.ts";
+import { AuditLog } from "../../src/features/audit/audit-log.ts";
+import { LineFile } from "../../src/log/line-file.ts";
+import { RefusalFloods } from "../../src/log/refusal-floods.ts";
 import { projectPath, tempDir } from "../support/index.js";
 
 function floods(...writers) {

@@ -1,6 +1,6 @@
 import { beforeAll, expect, test, vi } from "vitest";
 import { startGateway as startInProcess } from "../../dist/index.js";
-import { Activity } from "../../src/admin/activity.ts";
+import { Activity } from "../../src/features/status/activity.ts";
 import { RequestRecord } from "../../src/protocol/request-record.ts";
 import { fixture, get, newSecret, onCleanUp, runGatehouse, startGateway, tempDir } from "../support/index.js";
 import { ADMIN_FLAGS, adminGet, adminTokenOf } from "./admin.js";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { STEP_MS, Timeline, WINDOW_MS } from "../../src/admin/timeline.ts";
+import { STEP_MS, Timeline, WINDOW_MS } from "../../src/features/status/timeline.ts";
 
 const call = (durationMs, more) => ({ outcome: "ok", method: "tools/call", durationMs, ...more });
 

@@ -1,5 +1,5 @@
 import { beforeAll, describe, expect, test } from "vitest";
-import { mistakesIn } from "../../src/gateway/validation/mistakes.ts";
+import { mistakesIn } from "../../src/features/validation/mistakes.ts";
 import { ERAS, schemaProblems } from "../support/index.js";
 import { named, repeatUntil, startPalette, textOf } from "./setup.js";
 

@@ -1,9 +1,9 @@
 // Pins read a server's definitions, and approvals a client's arguments. Neither lets through what the owner has not seen.
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { ApprovalGate } from "../../src/gateway/approvals/approval-gate.ts";
-import { Approvals } from "../../src/gateway/approvals/approvals.ts";
-import { ToolPins } from "../../src/gateway/tool-pins.ts";
+import { Approvals } from "../../src/features/approvals/approvals.ts";
+import { ApprovalGate } from "../../src/features/approvals/guard.ts";
+import { ToolPins } from "../../src/features/pins/tool-pins.ts";
 import { encode } from "../../src/json/json-text.ts";
 import { SILENT_LOG } from "../../src/protocol/log.ts";
 import { loadSecrets } from "../../src/secrets/secret.ts";

@@ -1,12 +1,12 @@
 // Whatever a server says, over stdio or HTTP, its caller gets JSON or an error of the gateway's own.
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { HttpRequest } from "../../src/features/remote/endpoint.ts";
+import { HttpTransport } from "../../src/features/remote/http-transport.ts";
 import { encode, onOneLine } from "../../src/json/json-text.ts";
 import { GatewayError } from "../../src/protocol/errors.ts";
 import { SILENT_LOG } from "../../src/protocol/log.ts";
 import { ServerClient } from "../../src/upstream/dialects/server-client.ts";
-import { HttpRequest } from "../../src/upstream/http/endpoint.ts";
-import { HttpTransport } from "../../src/upstream/http/http-transport.ts";
 import { ServerOutput } from "../../src/upstream/server-output.ts";
 import { STOPPED } from "../../src/upstream/transport.ts";
 import { cleanUp } from "../support/cleanup.js";

@@ -1,11 +1,11 @@
 // Whatever a client sends is served or refused, and what goes on to a server or back to the client is JSON.
 import fc from "fast-check";
 import { beforeAll, expect, test } from "vitest";
-import { ClientDocuments, clientOf } from "../../src/auth/login/client-documents.ts";
-import { Clients } from "../../src/auth/login/clients.ts";
-import { OAuthError } from "../../src/auth/login/oauth.ts";
+import { ClientDocuments, clientOf } from "../../src/features/login/client-documents.ts";
+import { Clients } from "../../src/features/login/clients.ts";
+import { OAuthError } from "../../src/features/login/oauth.ts";
+import { SseConnection } from "../../src/features/sse/connection.ts";
 import { ByteBudget } from "../../src/http/byte-budget.ts";
-import { SseConnection } from "../../src/http/sse-connection.ts";
 import { encode } from "../../src/json/json-text.ts";
 import { SILENT_LOG } from "../../src/protocol/log.ts";
 import { RequestRecord } from "../../src/protocol/request-record.ts";

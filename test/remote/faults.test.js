@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer, request } from "node:http";
 import { beforeAll, describe, expect, test, vi } from "vitest";
-import { Probe } from "../../src/tunnel/probe.ts";
+import { Probe } from "../../src/features/tunnel/probe.ts";
 import { ERAS, onCleanUp, runGatehouse } from "../support/index.js";
 import { gatewayFor, reasonOf, remoteServer, textOf } from "./setup.js";
 

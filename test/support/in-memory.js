@@ -1,6 +1,5 @@
 // The edges and the core with no process and no socket: a scripted Upstream on one side, a Responder on the other.
 import { HopSender } from "../../src/cluster/hop-sender.ts";
-import { MemoryStore } from "../../src/cluster/memory-store.ts";
 import { PublicAddress } from "../../src/config/public-address.ts";
 import { Edge, readMessage } from "../../src/edge/edge.ts";
 import { Gateway } from "../../src/gateway/gateway.ts";
@@ -15,6 +14,7 @@ import { RequestRecord } from "../../src/protocol/request-record.ts";
 import { MODERN_VERSION } from "../../src/protocol/versions.ts";
 import { Sealer } from "../../src/secrets/seal.ts";
 import { loadSecrets } from "../../src/secrets/secret.ts";
+import { MemoryStore } from "../../src/storage/memory-store.ts";
 import { load } from "../config/load.js";
 import { onCleanUp } from "./cleanup.js";
 import { Feed } from "./feed.js";

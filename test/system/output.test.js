@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { shellWord } from "../../src/admin/client-configs.ts";
+import { shellWord } from "../../src/owner/client-configs.ts";
 import { fixture, projectPath, runProcess, serverArgs, tempDir } from "../support/index.js";
 
 const run = (args, redirection) => {

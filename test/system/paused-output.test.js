@@ -1,7 +1,7 @@
 import { closeSync, constants, openSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { shellWord } from "../../src/admin/client-configs.ts";
+import { shellWord } from "../../src/owner/client-configs.ts";
 import {
   fixture,
   freePort,

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { pipeline } from "node:stream";
 import { expect, test } from "vitest";
-import { RedisStore } from "../../src/cluster/redis-store.ts";
+import { RedisStore } from "../../src/storage/redis-store.ts";
 import { onCleanUp } from "../support/index.js";
 import { eventually, run, startRedis } from "./programs.js";
 

@@ -1,8 +1,8 @@
 // What every Store promises, on each that there is. `peer` is another replica's store, or the same one if none shares.
 import { randomUUID } from "node:crypto";
 import { beforeAll, beforeEach, describe, expect, test } from "vitest";
-import { MemoryStore } from "../../src/cluster/memory-store.ts";
-import { RedisStore } from "../../src/cluster/redis-store.ts";
+import { MemoryStore } from "../../src/storage/memory-store.ts";
+import { RedisStore } from "../../src/storage/redis-store.ts";
 import { Feed, onCleanUp } from "../support/index.js";
 import { eventually, startRedis } from "./programs.js";
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { shellWord } from "../../src/admin/client-configs.ts";
+import { shellWord } from "../../src/owner/client-configs.ts";
 import {
   fixture,
   get,

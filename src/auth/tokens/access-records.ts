@@ -1,5 +1,5 @@
-import type { Entry, Ledger, RecordKind } from "../../cluster/ledger/ledger.js";
 import type { Secrets } from "../../secrets/secret.js";
+import type { Entry, Ledger, RecordKind } from "../../storage/ledger/ledger.js";
 import type { RevocationTarget } from "./revocation-file.js";
 
 // What the ledger holds of who has access. Times are in milliseconds since the epoch.

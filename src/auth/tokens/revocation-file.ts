@@ -1,8 +1,8 @@
 import { appendFileSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { ABSENT, stampOf } from "../../cluster/ledger/locked-file.js";
 import { parseObject } from "../../json/parse-object.js";
 import { messageOf, SetupError } from "../../protocol/errors.js";
+import { ABSENT, stampOf } from "../../storage/ledger/locked-file.js";
 
 const VERSION = 1;
 

@@ -1,8 +1,8 @@
-import { type Entries, type Ledger, LedgerError } from "../../cluster/ledger/ledger.js";
-import { stampOf } from "../../cluster/ledger/locked-file.js";
 import type { RevokedSettings } from "../../config/settings.js";
 import { GatewayError, messageOf, SetupError } from "../../protocol/errors.js";
 import type { Log } from "../../protocol/log.js";
+import { type Entries, type Ledger, LedgerError } from "../../storage/ledger/ledger.js";
+import { stampOf } from "../../storage/ledger/locked-file.js";
 import { EMBEDDED_ISSUER } from "../issuers/embedded-issuer.js";
 import { REVOKED_IDS, REVOKED_SUBJECTS, type RevokedId, shareRevocation } from "./access-records.js";
 import { type RevocationList, readRevocations, revocationFile } from "./revocation-file.js";

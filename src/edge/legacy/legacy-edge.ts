@@ -1,4 +1,3 @@
-import type { ClusterEvent } from "../../cluster/store.js";
 import { JsonObject, type Member } from "../../json/json-object.js";
 import { decodeString, type Json } from "../../json/json-text.js";
 import type { Ask } from "../../protocol/call.js";
@@ -21,6 +20,7 @@ import {
   readLogLevel,
   requireKnownMethod,
 } from "../../protocol/request-rules.js";
+import type { ClusterEvent } from "../../storage/store.js";
 import { type EdgeHost, toCall } from "../edge-host.js";
 import type { RequestContext } from "../responder.js";
 import { initializeResult, legacyReply } from "./results.js";

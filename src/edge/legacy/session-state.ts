@@ -1,6 +1,6 @@
 import { LRUCache } from "lru-cache";
-import { type SessionFields, type Store, sessionSize } from "../../cluster/store.js";
 import { GatewayError } from "../../protocol/errors.js";
+import { type SessionFields, type Store, sessionSize } from "../../storage/store.js";
 
 /** For all the sessions of one principal. It holds ten thousand that have set a log level. */
 const SHARE_CHARACTERS = 2 * 1024 * 1024;

@@ -1,9 +1,9 @@
-import type { ClusterEvent, SessionFields, Store } from "../../cluster/store.js";
 import { type Listener, requireShortUri, tooManySubscriptions } from "../../gateway/subscriptions/listener.js";
 import { KeyedQueue } from "../../gateway/turns.js";
 import { JsonObject } from "../../json/json-object.js";
 import type { Call } from "../../protocol/call.js";
 import { ACKNOWLEDGED, KINDS, listsFilter } from "../../protocol/methods.js";
+import type { ClusterEvent, SessionFields, Store } from "../../storage/store.js";
 import { type EdgeHost, toCall } from "../edge-host.js";
 import type { RequestContext } from "../responder.js";
 import type { SessionState } from "./session-state.js";

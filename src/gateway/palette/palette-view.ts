@@ -1,4 +1,3 @@
-import type { Policy } from "../../auth/policy/policy.js";
 import type { Settings } from "../../config/settings.js";
 import type { JsonObject } from "../../json/json-object.js";
 import { arrayOf, encode, type Json } from "../../json/json-text.js";
@@ -13,6 +12,7 @@ import type { CatalogEntries } from "../catalog.js";
 import { deliverable, mergeDiscoveries } from "../discovery.js";
 import { type FailedAnswer, fanOut, listAll } from "../fan-out.js";
 import { causeOf, type Item, type Pages } from "../pages.js";
+import type { Policy } from "../policy/policy.js";
 import { ownResult, strictestHints, UNCACHEABLE } from "../results.js";
 import { BRIEF_WAIT_MS } from "../server-lists.js";
 import { earlierTurns, inOwnTurn, mapInSlices } from "../turns.js";

@@ -1,10 +1,10 @@
-import type { Policy } from "../../auth/policy/policy.js";
 import type { Call } from "../../protocol/call.js";
 import { GatewayError, quote } from "../../protocol/errors.js";
 import { RESOURCES, TEMPLATES } from "../../protocol/methods.js";
 import type { Backend } from "../backend.js";
 import type { IndexPart } from "../catalog.js";
 import { listAll } from "../fan-out.js";
+import type { Policy } from "../policy/policy.js";
 import { type Target, unknownName } from "../view.js";
 import { schemeOf } from "./uris.js";
 

@@ -1,4 +1,3 @@
-import { MAX_URI_LENGTH } from "../../auth/policy/resource-uri.js";
 import { eachItem, JsonObject } from "../../json/json-object.js";
 import { decodeString, encode, type Json } from "../../json/json-text.js";
 import type { Call } from "../../protocol/call.js";
@@ -20,6 +19,7 @@ import { invalidParams, unknownMethod } from "../../protocol/request-rules.js";
 import type { Change } from "../../upstream/upstream.js";
 import type { Backend } from "../backend.js";
 import { fanOut } from "../fan-out.js";
+import { MAX_URI_LENGTH } from "../policy/resource-uri.js";
 import { ownResult } from "../results.js";
 import type { RoutingTable } from "../routing-table.js";
 import type { Target } from "../view.js";

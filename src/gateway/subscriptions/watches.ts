@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
-import type { ClusterEvent, Store, Watch } from "../../cluster/store.js";
 import { encode } from "../../json/json-text.js";
 import { GatewayError } from "../../protocol/errors.js";
+import type { ClusterEvent, Store, Watch } from "../../storage/store.js";
 import type { Backend } from "../backend.js";
 
 const ANNOUNCE_EVERY_MS = 30_000;

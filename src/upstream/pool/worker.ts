@@ -112,7 +112,7 @@ export class Worker {
     const { spec, limits, events, intercept } = this.#options;
     try {
       if (spec.sandbox) {
-        const { confinedLauncher } = await import("../stdio/sandbox/confined-launcher.js");
+        const { confinedLauncher } = await import("../../features/sandbox/confined-launcher.js");
         this.#launcher = await confinedLauncher(spec.sandbox);
         if (this.#stopped) return { outcome: "failed", problem: STOPPED.description };
       }

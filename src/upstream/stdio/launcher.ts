@@ -1,8 +1,8 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import spawn from "cross-spawn";
 import type { ServerSettings } from "../../config/settings.js";
+import { HAS_PROCESS_GROUPS } from "../../platform/process-tree.js";
 import type { Environment } from "./environment.js";
-import { HAS_PROCESS_GROUPS } from "./process-tree.js";
 
 export interface Launch {
   readonly server: ServerSettings;

@@ -1,12 +1,12 @@
 import { existsSync } from "node:fs";
 import type { ServerSettings } from "../../config/settings.js";
+import { adoptTree, endTree } from "../../platform/process-tree.js";
 import { quote } from "../../protocol/errors.js";
 import { OUTPUT_LINE_BYTES, type ServerOutput } from "../server-output.js";
 import type { Ending, Outgoing, Receiver, Transport } from "../transport.js";
 import type { Launch, Launcher, ServerProcess } from "./launcher.js";
 import { LineReader } from "./line-reader.js";
 import { LineWriter } from "./line-writer.js";
-import { adoptTree, endTree } from "./process-tree.js";
 
 /** Exit and the end of output come in either order, and a grandchild may hold the pipes open for ever. */
 const SETTLE_MS = 200;

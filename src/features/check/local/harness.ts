@@ -1,0 +1,111 @@
+import type { Limits } from "../../../config/limits-schema.js";
+import type { ServerSettings } from "../../../config/settings.js";
+import { JsonObject } from "../../../json/json-object.js";
+import { type Call, withCallerNamed } from "../../../protocol/call.js";
+import { SILENT_LOG } from "../../../protocol/log.js";
+import type { Reply } from "../../../protocol/reply.js";
+import { LATE, withTimeout } from "../../../protocol/with-timeout.js";
+import type { Connection } from "../../../upstream/dialects/connection.js";
+import type { Profile } from "../../../upstream/dialects/dialect.js";
+import type { DialectHint } from "../../../upstream/dialects/handshake.js";
+import { Worker } from "../../../upstream/pool/worker.js";
+import { type Environment, fillEnvironment } from "../../../upstream/stdio/environment.js";
+import { CHECKER, type Sender } from "../steps.js";
+import type { Warnings } from "../violations.js";
+import { Recorder } from "./recorder.js";
+
+/** What the handshake may spend waiting for a legacy server to ignore the probe. */
+const PROBE_MS = 3000;
+
+const ignore = (): void => {};
+
+/** One process of the server, ready for calls. */
+export interface Instance extends Sender {
+  readonly worker: Worker;
+  readonly connection: Connection;
+  readonly profile: Profile;
+  readonly lateProbe: Promise<Profile | undefined> | undefined;
+  readonly startMs: number;
+}
+
+export class StartFailure extends Error {}
+
+/** Starts the gateway's own workers for one server, watches what they write, and ends them all. */
+export class Harness {
+  /** What the last worker to fail wrote to stderr. */
+  stderr: readonly string[] = [];
+  hint: DialectHint | undefined;
+  readonly #workers = new Set<Worker>();
+
+  constructor(
+    readonly spec: ServerSettings,
+    readonly limits: Limits,
+    readonly warnings: Warnings,
+  ) {
+    this.hint = spec.dialect && { dialect: spec.dialect };
+  }
+
+  async start(): Promise<Instance> {
+    const { spec, limits } = this;
+    const isModern = (): boolean => this.hint !== undefined && this.hint.dialect !== "legacy";
+    const worker = new Worker({
+      spec,
+      env: standInEnvironment(spec),
+      owner: undefined,
+      limits: () => limits,
+      log: SILENT_LOG,
+      events: { ended: ignore, freed: ignore, asked: ignore, questionRefused: ignore, changed: ignore },
+      intercept: (open) => (receiver) => new Recorder(open, receiver, this.warnings, isModern),
+    });
+    this.#workers.add(worker);
+    const startedAt = performance.now();
+    const handshake = await withTimeout(worker.start(this.hint), spec.timeoutMs + PROBE_MS);
+    if (handshake === LATE || handshake.outcome === "failed") {
+      await worker.stop();
+      this.stderr = worker.output.lastStderr;
+      const late = `gave no answer in ${spec.timeoutMs / 1000} s. If it is an MCP server that needs longer, raise --timeout`;
+      throw new StartFailure(`The server ${handshake === LATE ? late : handshake.problem}.`);
+    }
+    if (handshake.outcome === "replace") {
+      await worker.stop();
+      this.hint = handshake.hint;
+      return this.start();
+    }
+    const { profile, lateProbe } = handshake;
+    this.hint = profile;
+    const startMs = Math.round(performance.now() - startedAt);
+    const send = (call: Call): Promise<Reply> => this.#send(worker, call);
+    return { worker, connection: worker.connection as Connection, profile, lateProbe, startMs, send };
+  }
+
+  /** Settles when no process is left. The harness can be used again. */
+  async clear(): Promise<void> {
+    await Promise.all([...this.#workers].map((worker) => worker.stop()));
+    this.#workers.clear();
+  }
+
+  async #send(worker: Worker, call: Call): Promise<Reply> {
+    const { allowRoots, forwardCaller } = this.spec;
+    const named = forwardCaller ? withCallerNamed(call) : call;
+    const capabilities = allowRoots ? call.capabilities.with("roots", JsonObject.EMPTY) : call.capabilities;
+    try {
+      return (await worker.serve({ ...named, capabilities })).reply;
+    } catch (error) {
+      this.stderr = worker.output.lastStderr;
+      throw error;
+    }
+  }
+}
+
+/** There is no token, so the checker's name stands for the subject and for every claim. */
+function standInEnvironment(spec: ServerSettings): Environment {
+  const parts = Object.values(spec.env)
+    .flat()
+    .flatMap((part) => (typeof part === "object" && "file" in part ? part.file : [part]));
+  const names = parts.flatMap((part) => (typeof part === "object" && part.caller === "claim" ? [part.name] : []));
+  return fillEnvironment(spec, {
+    ...CHECKER,
+    issuer: spec.issuer ?? CHECKER.issuer,
+    claims: Object.fromEntries(names.map((name) => [name, CHECKER.subject])),
+  });
+}

@@ -1,0 +1,143 @@
+import { randomBytes, randomUUID } from "node:crypto";
+import { Sealer } from "../../secrets/seal.js";
+import type { Client } from "./client-metadata.js";
+import type { Clients } from "./clients.js";
+import type { LoginEndpoint, LoginParts } from "./context.js";
+import type { Invitations } from "./invitations.js";
+import { narrowScopes, OAuthError, type OAuthParams } from "./oauth.js";
+import { destinationOf, matchesRedirectUri, withQuery } from "./redirect-uri.js";
+import type { SignIns } from "./sign-ins.js";
+
+const PAGE_LIFETIME_MS = 3_600_000;
+/** These travel in the form, whose size is bounded. */
+const ECHOED_CHARACTERS = 4096;
+const S256_CHALLENGE = /^[\w-]{43}$/;
+const WRONG_CODE = "That code is wrong, used or expired. Check it, or make a new one.";
+
+/** An authorization request that has passed its checks. It waits in a seal on the consent page. */
+export interface AuthorizationRequest {
+  readonly client: Omit<Client, "redirectUris">;
+  readonly redirectUri: string;
+  readonly state: string | undefined;
+  readonly challenge: string;
+  readonly scope: string | undefined;
+  readonly endpoint: Omit<LoginEndpoint, "scopes">;
+  /** False if the client named no resource, and so leaves the endpoint to the code. */
+  readonly endpointNamed: boolean;
+}
+
+export interface Consent {
+  readonly request: AuthorizationRequest;
+  readonly sealed: string;
+  /** Why the form is shown again. */
+  readonly problem?: string;
+}
+
+export interface Redirect {
+  readonly location: string;
+}
+
+/**
+ * The browser's part of a sign-in. `browser` is a random value from its cookie, which ties the form to it.
+ * An OAuthError that is thrown here is for the person at the browser.
+ */
+export class Authorizer {
+  readonly #sealer: Sealer;
+
+  constructor(
+    private readonly parts: LoginParts,
+    private readonly clients: Clients,
+    private readonly invitations: Invitations,
+    private readonly signIns: SignIns,
+  ) {
+    this.#sealer = new Sealer(parts.secrets, "consent");
+  }
+
+  async begin(query: OAuthParams, browser: string): Promise<Consent | Redirect> {
+    const { redirectUris, ...client } = await this.clients.find(query.required("client_id"));
+    const redirectUri = checkedRedirectUri(redirectUris, query.optional("redirect_uri"));
+    let state: string | undefined;
+    try {
+      state = query.optional("state", ECHOED_CHARACTERS);
+      const request = { client, redirectUri, state, ...this.#readTerms(query) };
+      return { request, sealed: this.#sealer.seal(request, [this.#issuer, browser], PAGE_LIFETIME_MS) };
+    } catch (error) {
+      // Anyone can register any site, so a redirect with no click would lend it the gateway's name (RFC 9700, 4.11.2).
+      if (!(error instanceof OAuthError) || destinationOf(redirectUri).kind !== "loopback") throw error;
+      return this.#answer({ redirectUri, state }, error.fields);
+    }
+  }
+
+  async decide(form: OAuthParams, browser: string | undefined): Promise<Consent | Redirect> {
+    const sealed = form.optional("request", Number.POSITIVE_INFINITY) ?? "";
+    const request = browser && this.#sealer.open<AuthorizationRequest>(sealed, [this.#issuer, browser]);
+    if (!request) {
+      throw new OAuthError(
+        "access_denied",
+        "This page is over an hour old, or was opened in another browser. Allow cookies, and start again from the client.",
+      );
+    }
+    if (form.optional("cancel")) {
+      return this.#answer(request, new OAuthError("access_denied", "The sign-in was cancelled.").fields);
+    }
+    const again = (problem: string): Consent => ({ request, sealed, problem });
+    const invitation = await this.invitations.find(this.#issuer, form.optional("code") ?? "");
+    if (!invitation) return again(WRONG_CODE);
+
+    const { subject = subjectFor(request.client.name), resource = request.endpoint.url, readOnly } = invitation;
+    if (request.endpointNamed && resource !== request.endpoint.url) {
+      return again(`That code is only for ${resource}. Give the client that URL, or make another code.`);
+    }
+    const id = randomUUID();
+    if (await this.parts.revocations.isRevoked({ id, subject, issuedAt: invitation.created })) {
+      return again("That code's subject has been revoked. Make a new code.");
+    }
+    if (!(await invitation.spend())) return again(WRONG_CODE);
+    const scopes = narrowScopes(invitation.scopes, request.scope);
+    const code = await this.signIns.start(id, request, { subject, scopes, resource, readOnly });
+    return this.#answer(request, { code });
+  }
+
+  get #issuer(): string {
+    return this.parts.address.url;
+  }
+
+  #readTerms(query: OAuthParams): Omit<AuthorizationRequest, "client" | "redirectUri" | "state"> {
+    if (query.required("response_type") !== "code") {
+      throw new OAuthError("unsupported_response_type", "The response_type must be code.");
+    }
+    const challenge = query.required("code_challenge");
+    if (query.optional("code_challenge_method") !== "S256" || !S256_CHALLENGE.test(challenge)) {
+      throw new OAuthError("invalid_request", "Send a PKCE code_challenge whose code_challenge_method is S256.");
+    }
+    const resource = query.optional("resource");
+    const found = this.parts.endpointOf(resource ?? this.#issuer);
+    if (!found) throw new OAuthError("invalid_target", `The resource must be an MCP endpoint of ${this.#issuer}.`);
+    const scope = query.optional("scope", ECHOED_CHARACTERS);
+    return { challenge, scope, endpoint: { url: found.url, server: found.server }, endpointNamed: !!resource };
+  }
+
+  #answer(to: Pick<AuthorizationRequest, "redirectUri" | "state">, fields: Record<string, string>): Redirect {
+    return { location: withQuery(to.redirectUri, { ...fields, state: to.state, iss: this.#issuer }) };
+  }
+}
+
+function checkedRedirectUri(registered: readonly string[], asked: string | undefined): string {
+  const uri = asked ?? (registered.length === 1 ? registered[0] : undefined);
+  if (uri !== undefined && registered.some((each) => matchesRedirectUri(each, uri))) return uri;
+  throw new OAuthError(
+    "invalid_request",
+    "The redirect_uri is not one that the client registered. Remove the server from the client, and add it again.",
+  );
+}
+
+/** The random part keeps a client from choosing who it is. */
+function subjectFor(clientName: string): string {
+  const words = clientName
+    .normalize("NFKD")
+    .replace(/\p{M}/gu, "")
+    .toLowerCase()
+    .slice(0, 40)
+    .match(/[a-z\d]+/g);
+  return `login-${words?.join("-") ?? "client"}-${randomBytes(5).toString("hex")}`;
+}

@@ -1,0 +1,48 @@
+import { type Command, Option } from "commander";
+import { collect, durationOf, type OwnerFlags, ownerCommand, runningGateway, scopesOf } from "../../owner/terminal.js";
+import { TokenMinter } from "../../owner/token-minter.js";
+import { INVITATION_MINUTES, type Invite, type InviteRequest, inviteThroughLedger } from "./invite.js";
+
+interface InviteFlags extends OwnerFlags {
+  readonly subject?: string;
+  readonly scope?: string[];
+  readonly server?: string;
+  readonly readOnly?: true;
+  readonly ttl: string;
+  readonly publicUrl?: string;
+}
+
+export function inviteCommand(): Command {
+  const publicUrl = new Option("--public-url <url>", "the gateway's URL, for one that has no control socket");
+  return ownerCommand("invite")
+    .description("print a one-time code, with which one client can sign in")
+    .option("--subject <name>", "who the client will be; policy, quotas and the audit log go by it")
+    .option("--scope <scopes>", "scopes, with spaces between them (repeatable)", collect)
+    .option("--server <name>", "make it for /servers/<name>/mcp alone")
+    .option("--read-only", "give the client only tools that declare readOnlyHint")
+    .option("--ttl <duration>", "how long the code can be used", `${INVITATION_MINUTES}m`)
+    .addOption(publicUrl.conflicts("port"))
+    .action(async (flags: InviteFlags) => {
+      const { subject, scope, server, readOnly, ttl } = flags;
+      const { code, url } = await inviteBy(flags, {
+        subject,
+        scopes: scopesOf(scope),
+        server,
+        readOnly,
+        ttlMs: durationOf("--ttl", ttl),
+      });
+      process.stdout.write(`${code}\n`);
+      if (!process.stdout.isTTY) return;
+      process.stderr.write(`\nGive your client ${url}, and type this code into the page that opens, within ${ttl}.\n`);
+    });
+}
+
+async function inviteBy({ publicUrl, ...flags }: InviteFlags, request: InviteRequest): Promise<Invite> {
+  if (publicUrl === undefined) return (await runningGateway(flags)).ask("invite", request);
+  const { gateway, settings } = await TokenMinter.open({
+    flags: { publicUrl },
+    env: process.env,
+    serversOptional: true,
+  });
+  return gateway ? gateway.client.ask("invite", request) : inviteThroughLedger(settings, request);
+}

@@ -1,0 +1,57 @@
+import type { Parts } from "../../app/parts.js";
+import type { Backend } from "../../gateway/backend.js";
+import { allPages, causeOf } from "../../gateway/pages.js";
+import { ownCall } from "../../protocol/call.js";
+import { NOBODY } from "../../protocol/caller.js";
+import { GatewayError, quote, SetupError } from "../../protocol/errors.js";
+import { TOOLS } from "../../protocol/methods.js";
+import type { ToolChange } from "./tool-pins.js";
+
+/** Less than an owner's command waits for its answer. */
+const LIST_MS = 15_000;
+
+export interface PinReport {
+  readonly server: string;
+  readonly changes: readonly ToolChange[];
+  readonly digest: string;
+  /** Why the changes are only those that callers' lists have shown, if they are. */
+  readonly problem: string | undefined;
+}
+
+export function listPins({ gateway }: Parts): Promise<PinReport[]> {
+  const pinned = [...gateway.routes.backends.values()].filter(({ settings }) => settings.pinTools);
+  return Promise.all(
+    pinned.map(async (backend) => {
+      const problem = await lookAgain(backend);
+      return { server: backend.name, ...backend.pins.changes(backend), problem };
+    }),
+  );
+}
+
+export async function acceptPins(
+  { gateway }: Parts,
+  input: { server: string; digest?: string | undefined },
+): Promise<string[]> {
+  const backend = gateway.routes.backends.get(input.server);
+  if (!backend?.settings.pinTools)
+    throw new SetupError(`no server ${quote(input.server)} has pinned tools. gatehouse pins names those that do.`);
+  await lookAgain(backend);
+  return backend.pins.accept(backend, input.digest);
+}
+
+/** Brings what is withheld up to date, or says why it cannot. */
+async function lookAgain(backend: Backend): Promise<string | undefined> {
+  if (backend.personal) return "The server answers each caller apart.";
+  const call = ownCall(NOBODY, TOOLS.method);
+  const timer = setTimeout(() => call.cancellation.cancel(new GatewayError("timeout", "It took too long.")), LIST_MS);
+  try {
+    const { items, results } = await allPages(call, TOOLS, async (page) => (await backend.sendUnscreened(page)).reply);
+    for (const page of results) await backend.pins.screen(backend, page, async () => items);
+    backend.pins.retain(backend, items);
+    return undefined;
+  } catch (error) {
+    return `The server could not be asked: ${causeOf(error)}`;
+  } finally {
+    clearTimeout(timer);
+  }
+}

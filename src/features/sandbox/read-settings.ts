@@ -1,0 +1,98 @@
+import { existsSync } from "node:fs";
+import { resolve } from "node:path";
+import * as z from "zod";
+import { projectOf } from "../../config/client-files.js";
+import { type Fields, type ReadContext, readFields } from "../../config/fields.js";
+import { absolutePath, type Located } from "../../config/located.js";
+import type { serverSchema } from "../../config/server-schema.js";
+import type { ServerSettings, Settings } from "../../config/settings.js";
+import { text } from "../../config/values.js";
+import type { Sandbox, SandboxLists } from "./settings.js";
+
+export type SandboxRequest = "off" | "minimal" | SandboxLists;
+
+/** What a server's entry asks for, in our words or in VS Code's. */
+export function readSandbox(
+  { sandbox, sandboxEnabled }: Fields<typeof serverSchema.shape>,
+  server: ServerSettings,
+  entry: Located,
+  file: Located | undefined,
+  context: ReadContext,
+): SandboxRequest | undefined {
+  const { folder } = entry.origin;
+  if (sandbox === undefined && sandboxEnabled) {
+    const named = server.args
+      .map((arg) => resolve(server.cwd ?? "", arg))
+      .filter((path, at) => server.args[at] && existsSync(path));
+    const readable = [projectOf(folder), server.cwd, ...named].filter((path) => path !== undefined);
+    return fromVsCode(entry.at("sandboxEnabled"), [entry.at("sandbox"), file?.at("sandbox")], readable, context);
+  }
+  if (typeof sandbox !== "object") return sandbox;
+  const absolute = (paths: readonly string[] = []): string[] => paths.map((path) => absolutePath(folder, path));
+  const [read, write] = [absolute(sandbox.read), absolute(sandbox.write)];
+  for (const path of [...read, ...write].filter((each) => !existsSync(each)))
+    context.diagnostics.notice(entry.at("sandbox"), `${path} does not exist, so the server cannot use it. Create it.`);
+  return { read, write, network: sandbox.network, denyRead: [], denyWrite: [] };
+}
+
+export function sandboxOf(
+  request: SandboxRequest | undefined,
+  server: ServerSettings,
+  settings: Settings,
+): Sandbox | undefined {
+  if (request === "off" || (request === undefined && settings.tunnel === undefined)) return undefined;
+  const { home, configFile, secretFiles, tls, audit, palette } = settings;
+  const hidden = [home, configFile, ...secretFiles, tls?.keyFile, audit?.file].filter((path) => path !== undefined);
+  return {
+    lists: typeof request === "object" ? request : undefined,
+    byDefault: request === undefined,
+    hidden: [...new Set(hidden)].sort(),
+    gatewayHome: home,
+    auditFile: audit?.file,
+    identity: palette ? JSON.stringify([configFile, server.name]) : serverIdentity(server),
+  };
+}
+
+/** What a server runs and where, or its URL. A name does not say that, and every lone server has the same one. */
+export function serverIdentity({ remote, command, args, cwd = process.cwd() }: ServerSettings): string {
+  return remote?.url ?? JSON.stringify([cwd, command, ...args]);
+}
+
+const names = z.array(text, { error: 'Write a list, such as ["a", "b"].' }).prefault([]);
+const VS_CODE_RULES = {
+  filesystem: z.object({ allowWrite: names, denyRead: names, denyWrite: names }).prefault({}),
+  network: z.object({ allowedDomains: names, deniedDomains: names }).prefault({}),
+};
+
+/**
+ * Our nearest form to VS Code's `sandboxEnabled`.
+ * `rules` are the server's own and then the file's, of which only the deny rules count.
+ */
+function fromVsCode(
+  enabled: Located,
+  rules: readonly (Located | undefined)[],
+  readable: readonly string[],
+  context: ReadContext,
+): SandboxLists {
+  const all = rules.map((given) => readFields(VS_CODE_RULES, given?.members() ?? new Map(), context));
+  const { folder } = enabled.origin;
+  const absolute = (paths: readonly string[]): string[] =>
+    paths.map((path) => absolutePath(projectOf(folder) ?? folder, path));
+  const denied = (key: "denyRead" | "denyWrite"): string[] => all.flatMap((each) => each.filesystem?.[key] ?? []);
+  if ([...denied("denyRead"), ...denied("denyWrite")].some((path) => /[*?]/.test(path)))
+    context.diagnostics.error(enabled, "A sandbox here cannot deny paths by a pattern. Name each file or folder.");
+  const domains = all[0]?.network?.allowedDomains ?? [];
+  const network = domains.includes("*") && all.every((each) => !each.network?.deniedDomains.length);
+  const hosts = domains.length > 0 ? ", since hosts cannot be allowed one by one here" : "";
+  context.diagnostics.notice(
+    enabled,
+    `The server runs in a sandbox, where it reads its workspace and arguments and writes to allowWrite. ${network ? "" : `It has no network${hosts}. `}For other rules, give it "sandbox": { "read": […], "write": […], "network": true }.`,
+  );
+  return {
+    read: readable,
+    write: absolute(all[0]?.filesystem?.allowWrite ?? []),
+    network,
+    denyRead: absolute(denied("denyRead")),
+    denyWrite: absolute(denied("denyWrite")),
+  };
+}

@@ -1,0 +1,108 @@
+import type { ServerSettings } from "../../config/settings.js";
+import type { Backend } from "../../gateway/backend.js";
+import type { Gateway } from "../../gateway/gateway.js";
+import { allPages, type Item, itemsIn } from "../../gateway/pages.js";
+import { paletteName, prefixesOf } from "../../gateway/palette/names.js";
+import { encode } from "../../json/json-text.js";
+import { isCrash } from "../../owner/server-health.js";
+import type { Palette, ServerTools, ToolRecord } from "../../owner/status-format.js";
+import { ownCall } from "../../protocol/call.js";
+import { NOBODY } from "../../protocol/caller.js";
+import { contextSize } from "../../protocol/context-size.js";
+import { GatewayError, messageOf, quote } from "../../protocol/errors.js";
+import { TOOLS } from "../../protocol/methods.js";
+import type { Store } from "../../storage/store.js";
+import { SEARCH_LIST } from "../search/search-tools.js";
+
+const DESCRIPTION_CHARACTERS = 200;
+
+/** Measures the tools that the servers offer, before policy. Looking at the page never starts a worker. */
+export class PaletteSurvey {
+  readonly #lastSeen = new WeakMap<Backend, readonly Item[]>();
+  /** When a server crashed on being asked, and under which settings. */
+  readonly #crashes = new WeakMap<ServerSettings, number>();
+  #changes = 0;
+
+  constructor(
+    readonly gateway: Gateway,
+    store: Store,
+  ) {
+    store.subscribe((event) => {
+      if (event.type === "change" && event.kind === "tools") this.#changes++;
+    });
+  }
+
+  get version(): string {
+    const { backends, settings } = this.gateway.routes;
+    const servers = [...backends.values()].map((backend) => {
+      const { name, state, workers } = backend.upstream.status();
+      return [name, backend.settings.prefix, state, workers[0]?.id, this.#crashesOnList(backend)];
+    });
+    return JSON.stringify([this.#changes, settings.disclosure, servers]);
+  }
+
+  async measure(): Promise<Palette> {
+    const { backends, settings } = this.gateway.routes;
+    const prefixes = settings.palette ? prefixesOf(settings.servers) : undefined;
+    const servers = [...backends.values()].map(async (backend): Promise<ServerTools> => {
+      const unasked = this.#whyNotAsk(backend);
+      const note = unasked ?? (await this.#ask(backend));
+      const tools = this.#lastSeen.get(backend)?.map((item) => toolRecord(item, prefixes?.get(backend.name)));
+      const askAgain = note !== unasked || undefined;
+      return { server: backend.name, tools, note: note && tools ? `${note} This is an earlier list.` : note, askAgain };
+    });
+    const searchTools = settings.disclosure === "search" ? itemsIn(SEARCH_LIST.body, TOOLS) : undefined;
+    return {
+      servers: await Promise.all(servers),
+      searchTokens: searchTools && contextSize(searchTools.map(({ json }) => json)).estimatedTokens,
+    };
+  }
+
+  #whyNotAsk(backend: Backend): string | undefined {
+    const { separate, state } = backend.upstream;
+    if (separate) return "Each caller has workers of their own, so it is not asked. `gatehouse check` measures it.";
+    if (this.#crashesOnList(backend))
+      return "It crashed when asked for its tools, so it is not asked again until it has listed them for a client.";
+    return state === "ready" ? undefined : "It has no worker to ask.";
+  }
+
+  #crashesOnList({ settings, lists }: Backend): boolean {
+    const listed = lists.outcomes.get(TOOLS);
+    const crashedAt = this.#crashes.get(settings);
+    if (listed && listed.at > (crashedAt ?? 0) && (listed.error === undefined || isCrash(listed.error)))
+      return listed.error !== undefined;
+    return crashedAt !== undefined;
+  }
+
+  /** Gives what went wrong, if anything. It goes straight to the upstream, so that no caller's index is touched. */
+  async #ask(backend: Backend): Promise<string | undefined> {
+    const { upstream, settings } = backend;
+    const { restarts } = upstream.status();
+    const call = ownCall(NOBODY, TOOLS.method);
+    const giveUp = (): void => call.cancellation.cancel(new GatewayError("timeout", "It did not answer in time."));
+    const timer = setTimeout(giveUp, backend.limits().listTimeoutMs);
+    try {
+      const hasTools = upstream.discovery?.object("capabilities")?.has("tools") ?? true;
+      this.#lastSeen.set(
+        backend,
+        hasTools ? (await allPages(call, TOOLS, async (page) => (await upstream.send(page)).reply)).items : [],
+      );
+      return undefined;
+    } catch (error) {
+      // A list is sent again after a crash, so the last error may be that no worker came up in time.
+      if (upstream.status().restarts > restarts) this.#crashes.set(settings, performance.now());
+      return error instanceof GatewayError ? error.problem : `It answered with the error ${quote(messageOf(error))}.`;
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+}
+
+function toolRecord({ id, json }: Item, prefix: string | undefined): ToolRecord {
+  const name = prefix === undefined ? id : paletteName(prefix, id);
+  return {
+    name,
+    description: json.string("description")?.slice(0, DESCRIPTION_CHARACTERS),
+    tokens: contextSize([json.with("name", encode(name))]).estimatedTokens,
+  };
+}
