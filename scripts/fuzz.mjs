@@ -1,4 +1,4 @@
-// Runs the properties of test/properties for longer than `npm test` does, and from a new seed.
+// Runs the properties of test/unit/properties for longer than `npm test` does, and from a new seed.
 import { randomInt } from "node:crypto";
 import { existsSync } from "node:fs";
 import { fileURLToPath } from "node:url";
@@ -9,7 +9,7 @@ import { positiveInteger, positiveNumber } from "../bench/harness/options.mjs";
 const root = fileURLToPath(new URL("..", import.meta.url));
 const command = new Command("npm run fuzz --")
   .description("Fuzzes the built parsers and pool. The exit code is 1 if a property fails.")
-  .argument("[files...]", "only the files of test/properties whose names start like this")
+  .argument("[files...]", "only the files of test/unit/properties whose names start like this")
   .option("--seconds <n>", "time for each property", positiveNumber, 10)
   .option("--seed <n>", "repeat an earlier run", positiveInteger)
   .parse();
@@ -17,7 +17,7 @@ const { seconds, seed = randomInt(1, 2 ** 31) } = command.opts();
 if (!existsSync(`${root}dist`)) command.error("dist/ is missing. Run `npm run build` first.");
 
 console.log(`Seed ${seed}, ${seconds} s for each property.`);
-const filters = (command.args.length > 0 ? command.args : [""]).map((name) => `test/properties/${name}`);
+const filters = (command.args.length > 0 ? command.args : [""]).map((name) => `test/unit/properties/${name}`);
 Object.assign(process.env, { FUZZ_SEED: String(seed), FUZZ_MS: String(seconds * 1000) });
 const vitest = await startVitest("test", filters, { root, watch: false, maxWorkers: 1, reporters: ["dot"] });
 

@@ -15,7 +15,7 @@ import { MODERN_VERSION } from "../../src/protocol/versions.ts";
 import { Sealer } from "../../src/secrets/seal.ts";
 import { loadSecrets } from "../../src/secrets/secret.ts";
 import { MemoryStore } from "../../src/storage/memory-store.ts";
-import { load } from "../config/load.js";
+import { load } from "../core/config/load.js";
 import { onCleanUp } from "./cleanup.js";
 import { Feed } from "./feed.js";
 

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { beforeAll, expect, test } from "vitest";
-import { codeFor } from "../login/setup.js";
+import { codeFor } from "../features/login/setup.js";
 import { fixture, onCleanUp } from "../support/index.js";
 import { OAuthClient, startLoginGateway, statusWith } from "../support/login.js";
 import { launchChromium } from "./programs.js";

@@ -92,7 +92,7 @@ test("the README leads from a clone to a remote call, an approval and a revocati
   expect((await remote.client.call("echo", { message: "hello" })).text).toContain("Echo: hello");
   remote.terminal.child.stdin.write("\u0003");
   await remote.terminal.exited;
-  const oneFile = { "npm test": "npm test -- test/login/redirect-uri.test.js" };
+  const oneFile = { "npm test": "npm test -- test/features/login/redirect-uri.test.js" };
   expect(await reader.run("npm test", { words: oneFile })).toContain("passed");
 
   await reader.run("npm install --global");

@@ -2,7 +2,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { challengeOf, startAudited } from "../security/setup.js";
+import { challengeOf, startAudited } from "../core/security/setup.js";
 import { ERAS, fixture, freePort, get, projectPath, sendHttp, startProcess, tempDir } from "../support/index.js";
 import { eventually, run } from "./programs.js";
 

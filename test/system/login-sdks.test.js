@@ -1,6 +1,6 @@
 import { beforeAll, expect, test } from "vitest";
-import { claimsOf, codeFor } from "../login/setup.js";
-import { desktopLogin, SDKS } from "../security/desktop-login.js";
+import { desktopLogin, SDKS } from "../core/security/desktop-login.js";
+import { claimsOf, codeFor } from "../features/login/setup.js";
 import { ERAS, fixture, officialClient, runGatehouse } from "../support/index.js";
 import { openConsent, startLoginGateway } from "../support/login.js";
 

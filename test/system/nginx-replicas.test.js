@@ -1,6 +1,6 @@
 // Three replicas behind real nginx, on deploy/nginx.conf, under load while they stop and start.
 import { expect, test } from "vitest";
-import { readyzTurns } from "../replicas/readiness.js";
+import { readyzTurns } from "../core/replicas/readiness.js";
 import { Feed, fixture, freePort, isAlive, startReplicas } from "../support/index.js";
 import { startNginx } from "./programs.js";
 import { connectClients, startTraffic } from "./traffic.js";

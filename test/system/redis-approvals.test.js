@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { ask, DENIED, decide, fateOf, openRequests } from "../approvals/setup.js";
-import { ADMIN_FLAGS, scrape } from "../operator/admin.js";
+import { ask, DENIED, decide, fateOf, openRequests } from "../features/approvals/setup.js";
+import { ADMIN_FLAGS, scrape } from "../support/admin.js";
 import { ALL_QUESTIONS, answerTo, fixture, startReplicas } from "../support/index.js";
 import { run, startRedis } from "./programs.js";
 

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { beforeAll, describe, expect, test } from "vitest";
 import { SILENT_LOG } from "../../src/protocol/log.ts";
 import { openStorage } from "../../src/storage/storage.ts";
-import { ledgerContract } from "../ledger/contract.js";
+import { ledgerContract } from "../contracts/ledger/contract.js";
 import { fixture, onCleanUp, runGatehouse, startReplicas, tempDir, waitUntilGone } from "../support/index.js";
 import { eventually, run, startRedis } from "./programs.js";
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { openStream } from "../security/setup.js";
+import { openStream } from "../core/security/setup.js";
 import { runGatehouse, startReplicas, writeConfig } from "../support/index.js";
 import { seeker } from "../support/seeker.js";
 import { run, startRedis } from "./programs.js";

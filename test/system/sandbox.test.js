@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { reload } from "../security/setup.js";
+import { reload } from "../core/security/setup.js";
 import {
   projectPath,
   runGatehouse,

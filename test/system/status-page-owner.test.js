@@ -1,5 +1,5 @@
 import { beforeAll, expect, test } from "vitest";
-import { ADMIN_FLAGS, adminTokenOf, ownerToken } from "../operator/admin.js";
+import { ADMIN_FLAGS, adminTokenOf, ownerToken } from "../support/admin.js";
 import { fixture, followJsonLines, tempDir } from "../support/index.js";
 import { invite, OAuthClient, startLoginGateway, statusWith } from "../support/login.js";
 import { launchChromium } from "./programs.js";

@@ -1,8 +1,8 @@
 import { writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
-import { ADMIN_FLAGS, adminTokenOf } from "../operator/admin.js";
-import { callAndGiveUp, FAULTS, localQuarry } from "../operator/faults.js";
+import { callAndGiveUp, FAULTS, localQuarry } from "../core/owner/faults.js";
+import { ADMIN_FLAGS, adminTokenOf } from "../support/admin.js";
 import { fixture, runGatehouse, startGateway, tempDir } from "../support/index.js";
 import { standInEngine } from "../support/tunnel.js";
 import { eventually, launchChromium, startRedis } from "./programs.js";

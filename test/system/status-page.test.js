@@ -1,5 +1,5 @@
 import { beforeAll, expect, test } from "vitest";
-import { ADMIN_FLAGS, adminToken } from "../operator/admin.js";
+import { ADMIN_FLAGS, adminToken } from "../support/admin.js";
 import { fixture, startGateway } from "../support/index.js";
 import { launchChromium } from "./programs.js";
 import { openStatusPage } from "./status-page.js";

@@ -1,6 +1,6 @@
 // Mixed calls from clients of both eras. Each has a tag of its own, which its reply and the server's journal repeat.
 import { Agent } from "node:http";
-import { replicaOf } from "../replicas/questions.js";
+import { replicaOf } from "../core/replicas/questions.js";
 import { ALL_QUESTIONS, answerTo, Feed, onCleanUp } from "../support/index.js";
 
 const CALLS_FOR_EACH_QUESTION = 20;

@@ -1,0 +1,77 @@
+import { beforeAll, expect, test, vi } from "vitest";
+import { startGateway as startInProcess } from "../../../dist/index.js";
+import { Activity } from "../../../src/features/status/activity.ts";
+import { RequestRecord } from "../../../src/protocol/request-record.ts";
+import { ADMIN_FLAGS, adminGet, adminTokenOf } from "../../support/admin.js";
+import { fixture, get, newSecret, onCleanUp, runGatehouse, startGateway, tempDir } from "../../support/index.js";
+
+const servers = { sums: fixture(), shaky: fixture(), brittle: fixture("modern", { exitOn: ["tools/list"] }) };
+let gateway;
+let client;
+
+beforeAll(async () => {
+  const mcpServers = Object.fromEntries(Object.entries(servers).map(([name, each]) => [name, { ...each, workers: 1 }]));
+  mcpServers.sums.validateArguments = true;
+  const policy = [
+    { scopes: ["work"], tools: ["*"] },
+    { tools: ["echo"], arguments: { text: ["no"] }, effect: "deny" },
+  ];
+  gateway = await startGateway({ config: { mcpServers, policy }, flags: ADMIN_FLAGS });
+  client = await gateway.client("modern", { scopes: ["work"] });
+});
+
+const data = async (path) => (await adminGet(gateway, `/api/${path}`, adminTokenOf(gateway))).json;
+
+test("a call that was refused for its arguments says so, and is found by the name that its caller used", async () => {
+  await client.call("sums__add", { a: "one" });
+  await client.call("sums__echo", { text: "no" });
+  const refusal = (cause) => [expect.objectContaining({ outcome: "refused", cause: expect.stringContaining(cause) })];
+  expect(await data("calls?filter=sums__add")).toEqual(refusal("for its arguments"));
+  expect(await data("calls?filter=SUMS__echo")).toEqual(refusal("with these arguments"));
+});
+
+test("the client forms name the scopes that the policy needs", async () => {
+  const { recipes } = await data("status");
+  expect(new Set(recipes.map(({ steps }) => steps[0].code.endsWith("--scope work")))).toEqual(new Set([true]));
+});
+
+test("the palette follows a server that recovers, and does not ask one again that crashed on being asked", async () => {
+  const measure = async (name) => (await data("palette")).servers.find(({ server }) => server === name);
+  const eventually = (probe) => vi.waitFor(probe, { timeout: 30_000, interval: 100 });
+  servers.shaky.open("fail tools/list");
+  await eventually(async () => expect(await measure("shaky")).toMatchObject({ askAgain: true }));
+  servers.shaky.close("fail tools/list");
+  expect((await measure("shaky")).tools.length).toBeGreaterThan(0);
+
+  await eventually(async () => expect((await measure("brittle")).note).toContain("not asked again"));
+  await eventually(async () => expect((await data("status")).servers[2].state).toBe("ready"));
+  const asked = servers.brittle.received({ method: "tools/list" }).length;
+  await measure("brittle");
+  expect(servers.brittle.received({ method: "tools/list" })).toHaveLength(asked);
+});
+
+test("each of the last 2,000 failures is found by its id, whatever has succeeded since", () => {
+  const activity = new Activity();
+  onCleanUp(() => activity.close());
+  const finish = (id, outcome) =>
+    activity.finished(Object.assign(new RequestRecord(id, undefined), { method: "tools/call", outcome }));
+  for (let number = 0; number <= 2000; number++) finish(`bad-${number}`, "server_error");
+  for (let number = 0; number < 3000; number++) finish(`good-${number}`, "ok");
+  const first = (id) => activity.find(id)[0]?.requestId;
+  expect(["bad-0", "bad-1", "bad-20", "bad-2000"].map(first)).toEqual([undefined, "bad-1", "bad-20", "bad-2000"]);
+});
+
+test("the list of access has a program's tokens, and none for a URL that the gateway had before", async () => {
+  const [home, secret] = [tempDir(), newSecret()];
+  vi.stubEnv("GATEHOUSE_HOME", home);
+  onCleanUp(() => vi.unstubAllEnvs());
+  await runGatehouse(["token", "--subject", "former", "--public-url", "https://old-name.example"], { home, secret });
+  const options = { mcpServers: { one: { ...fixture(), lazy: true } }, secret, port: 0, adminPort: 0 };
+  const own = await startInProcess({ ...options, logLevel: "error" });
+  onCleanUp(own.stop);
+  await own.token({ subject: "ann" });
+  const { json } = await get(`${own.adminUrl}/api/access`, {
+    headers: { Authorization: `Bearer ${await own.ownerToken()}` },
+  });
+  expect(json).toMatchObject([{ kind: "token", subject: "ann", client: "a program" }, { kind: "owner" }]);
+});

@@ -1,0 +1,224 @@
+import fc from "fast-check";
+import { expect, vi } from "vitest";
+import { loadSettings } from "../../../src/config/load-settings.ts";
+import { JsonObject } from "../../../src/json/json-object.ts";
+import { ownCall } from "../../../src/protocol/call.ts";
+import { GatewayError } from "../../../src/protocol/errors.ts";
+import { Pool } from "../../../src/upstream/pool/pool.ts";
+import { MODERN } from "../../fixtures/server/protocol.mjs";
+import { holds } from "./holds.js";
+import { ScriptedProcess } from "./scripted-process.js";
+
+vi.mock("../../../src/upstream/stdio/stdio-transport.ts", async () => ({
+  StdioTransport: (await import("./scripted-process.js")).ScriptedProcess,
+}));
+
+const TIMEOUT_MS = 20_000;
+const { settings } = loadSettings({ flags: {}, env: {}, command: ["server"] });
+const LIMITS = { ...settings.limits, callsPerServer: 6, workersPerServer: 3, startTimeoutMs: 30_000 };
+const GREETING = { supportedVersions: [MODERN], protocolVersion: "2025-11-25", capabilities: { tools: {} } };
+const NOTHING_RAN = ["overloaded", "server_unavailable"];
+const quiet = { debug() {}, info() {}, warn() {}, error() {}, child: () => quiet };
+
+const among = (items, choice) => items[choice % items.length];
+const living = () => ScriptedProcess.all.filter(({ ending }) => !ending);
+
+/** A pool, the calls made to it, and the outcome that each must have once the script has decided it. */
+class World {
+  calls = [];
+
+  constructor(shape) {
+    ScriptedProcess.all = [];
+    this.spec = { ...settings.servers[0], timeoutMs: TIMEOUT_MS, ...shape };
+    this.pool = new Pool(this.spec, () => LIMITS, quiet);
+    this.pool.warmUp();
+  }
+
+  /** Each time that a call was written to a process. */
+  sendsOf({ mark }) {
+    return ScriptedProcess.all.flatMap((process) =>
+      process.received.filter(({ params }) => params?.mark === mark).map(({ id }) => ({ process, id })),
+    );
+  }
+
+  call(choice, method = "tools/call") {
+    const mark = this.calls.length;
+    const caller = { principal: among(["ann", "ben", "cat", "dan"], choice), claims: {} };
+    const own = ownCall(caller, method, JsonObject.of({ mark }));
+    const entry = { mark, method, cancellation: own.cancellation };
+    const notify = (_method, params) => {
+      if (entry.outcome || params.parsed("progress") !== mark) entry.misled = true;
+    };
+    this.calls.push(entry);
+    this.pool.send({ ...own, progressToken: "1", notify }).then(
+      ({ reply: { body } }) => Object.assign(entry, { outcome: `answer ${body.get("mark")}` }),
+      (error) => Object.assign(entry, { outcome: error.reason ?? error.stack }),
+    );
+  }
+
+  list(choice) {
+    this.call(choice, "prompts/list");
+  }
+
+  /** Any call that was ever sent, so this is also how a server answers twice, or after a cancellation. */
+  answer(choice) {
+    const [entry, { process, id }] = this.#anySend(choice);
+    if (!process) return;
+    if (!entry.outcome && !process.ending) entry.due = `answer ${entry.mark}`;
+    process.say({ id, result: { content: [], prompts: [], mark: entry.mark } });
+  }
+
+  progress(choice) {
+    const [entry, { process, id }] = this.#anySend(choice);
+    process?.say({ method: "notifications/progress", params: { progressToken: id, progress: entry.mark } });
+  }
+
+  cancel(choice) {
+    const entry = among(this.calls, choice);
+    if (entry && !entry.outcome) entry.due = "cancelled";
+    entry?.cancellation.cancel(new GatewayError("cancelled", "The client hung up."));
+  }
+
+  crash(choice) {
+    const victim = among(living(), choice);
+    for (const entry of this.calls) {
+      const onVictim = this.sendsOf(entry).some(({ process }) => process === victim);
+      if (onVictim && !entry.outcome && entry.method === "tools/call") entry.due = "worker_crashed";
+    }
+    victim?.close({ cause: "exit", description: "exited" });
+  }
+
+  /** The first sign of an end, which lines may still follow. */
+  falter(choice) {
+    const process = among(living(), choice);
+    if (!process?.usable) return;
+    process.usable = false;
+    setTimeout(() => process.close({ cause: "exit", description: "closed its input" }), 200);
+    process.faltered = true;
+  }
+
+  /** Answers the handshakes and pings of every process, or fails to for one. */
+  greet(choice) {
+    for (const process of living().filter(({ pid }) => pid !== choice % 16)) {
+      const own = process.received.filter(({ id, params }) => id !== undefined && params?.mark === undefined);
+      for (const { id } of own) process.say({ id, result: GREETING });
+    }
+  }
+
+  wait(choice) {
+    return vi.advanceTimersByTimeAsync(among([15, 300, 6000, TIMEOUT_MS], choice));
+  }
+
+  reload() {
+    this.reloaded = true;
+    this.pool.reconfigure({ ...this.spec });
+  }
+
+  #anySend(choice) {
+    const sends = this.calls.flatMap((entry) => this.sendsOf(entry).map((send) => [entry, send]));
+    return among(sends.reverse(), choice % 8) ?? [undefined, {}];
+  }
+
+  expectConsistent() {
+    expect(this.pool.status().calls).toBe(this.calls.filter(({ outcome }) => !outcome).length);
+    const current = this.pool.status().workers.filter(({ state }) => state !== "retiring");
+    expect(current.length).toBeLessThanOrEqual(LIMITS.workersPerServer);
+    expect(living().length).toBeLessThanOrEqual((this.reloaded ? 3 : 1) * LIMITS.workersPerServer);
+    for (const entry of this.calls) if (entry.due) expect(entry.outcome).toBe(entry.due);
+  }
+
+  expectSettledOnce(entry) {
+    const { outcome, due, method, misled } = entry;
+    const sends = this.sendsOf(entry);
+    expect(due ? [due] : [...NOTHING_RAN, "timeout", "worker_crashed", "shutdown"]).toContain(outcome);
+    expect(misled).toBeUndefined();
+    expect(sends.length).toBeLessThanOrEqual(method !== "tools/call" ? 3 : NOTHING_RAN.includes(outcome) ? 0 : 1);
+    const { process, id } = sends.at(-1) ?? {};
+    if (!process || process.faltered || method !== "tools/call") return;
+    const cancels = process.received.filter(({ params }) => params?.requestId === id);
+    expect(cancels).toHaveLength(outcome === "cancelled" || outcome === "timeout" ? 1 : 0);
+  }
+}
+
+const shape = fc.record({
+  dialect: fc.constantFrom("modern", "legacy"),
+  isolation: fc.constantFrom("shared", "principal"),
+  workers: fc.integer({ min: 1, max: 3 }),
+});
+const WEIGHTS = {
+  call: 6,
+  list: 2,
+  greet: 5,
+  answer: 4,
+  progress: 1,
+  cancel: 2,
+  crash: 2,
+  falter: 1,
+  wait: 2,
+  reload: 1,
+};
+const action = fc.constantFrom(...Object.entries(WEIGHTS).flatMap(([name, weight]) => Array(weight).fill(name)));
+const script = fc.array(fc.tuple(action, fc.nat(1000)), { maxLength: 50, size: "max" });
+
+const FAILED_START_THEN_NO_ROOM = [
+  { dialect: "modern", isolation: "principal", workers: 1 },
+  [["call", 0], ["crash", 0], ...[1, 2, 3].map((caller) => ["call", caller])],
+  0,
+];
+
+const onFakeClock = (property) =>
+  property.beforeEach(() => void vi.useFakeTimers()).afterEach(() => void vi.useRealTimers());
+
+async function play(given, steps) {
+  const world = new World(given);
+  for (const [name, choice] of steps) {
+    await world[name](choice);
+    await vi.advanceTimersByTimeAsync(0);
+    world.expectConsistent();
+  }
+  return world;
+}
+
+holds(
+  "each call settles once, with its own outcome, under any order of replies, cancels and crashes",
+  onFakeClock(
+    fc.asyncProperty(shape, script, fc.boolean(), async (given, steps, abrupt) => {
+      const world = await play(given, steps);
+      if (!abrupt) {
+        // Time alone must end every call: one timeout in the queue and one in a worker, for each of three tries.
+        await vi.advanceTimersByTimeAsync(6 * TIMEOUT_MS);
+        expect(world.pool.status()).toMatchObject({ calls: 0, queued: 0 });
+      }
+      await world.pool.close();
+      await vi.advanceTimersByTimeAsync(200);
+      for (const entry of world.calls) world.expectSettledOnce(entry);
+      expect({ processes: living().length, timers: vi.getTimerCount() }).toEqual({ processes: 0, timers: 0 });
+    }),
+  ),
+  { numRuns: 200 },
+);
+
+holds(
+  "whatever has happened, the pool serves again once its server behaves",
+  onFakeClock(
+    fc.asyncProperty(shape, script, fc.nat(3), async (given, steps, caller) => {
+      const world = await play(given, steps);
+      for (const mark of world.calls.keys()) world.cancel(mark);
+      const behave = async (seconds) => {
+        for (let second = 0; second < seconds; second++) {
+          world.greet(0);
+          await vi.advanceTimersByTimeAsync(1000);
+        }
+      };
+      // The longest back-off is ten seconds.
+      await behave(12);
+      world.call(caller);
+      await behave(3);
+      world.answer(0);
+      await vi.advanceTimersByTimeAsync(0);
+      expect(world.calls.at(-1).outcome).toBe(`answer ${world.calls.length - 1}`);
+      await world.pool.close();
+    }),
+  ),
+  { numRuns: 100, examples: [FAILED_START_THEN_NO_ROOM] },
+);
