@@ -6,7 +6,9 @@ FROM ${BASE} AS build
 WORKDIR /app
 COPY package.json package-lock.json .npmrc ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
-COPY tsconfig.json ./
+COPY tsconfig*.json ./
+COPY scripts/build.mjs scripts/
+COPY scripts/build scripts/build
 COPY src src
 RUN npm run build && npm prune --omit=dev --ignore-scripts --no-audit --no-fund
 RUN chmod +x dist/cli/main.js && mkdir bin && ln -s ../dist/cli/main.js bin/gatehouse

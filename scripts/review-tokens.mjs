@@ -6,6 +6,7 @@ import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { parseArgs } from "node:util";
 import { table } from "../bench/harness/tables.mjs";
+import "./source-loader.mjs";
 import { cleanUp } from "../test/support/cleanup.js";
 import { KINDS, Marks } from "./review-tokens/marks.mjs";
 import { goLooking, SETTINGS } from "./review-tokens/search.mjs";

@@ -2,6 +2,7 @@ import { execFile } from "node:child_process";
 import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
+import "../../scripts/source-loader.mjs";
 import { preload, ROOT, scratchFile } from "./places.mjs";
 import { cleanEnv, freePort } from "./service.mjs";
 
@@ -19,8 +20,8 @@ export const runGatehouse = (args) => runNode([mainOf(ROOT), ...args]);
 
 /** One token for each subject, without a process for each. */
 async function mintedTokens(publicUrl, count) {
-  const { loadSecrets } = await import("../../dist/secrets/secret.js");
-  const { mintToken } = await import("../../dist/auth/issuers/embedded-issuer.js");
+  const { loadSecrets } = await import("../../src/secrets/secret.ts");
+  const { mintToken } = await import("../../src/auth/issuers/embedded-issuer.ts");
   const secrets = loadSecrets({ home });
   const grant = { scopes: ["bench"], ttlMs: 12 * 3_600_000, audience: `${publicUrl}/mcp` };
   return Promise.all(Array.from({ length: count }, (_, n) => mintToken(secrets, { ...grant, subject: `user-${n}` })));

@@ -1,6 +1,6 @@
-import { ERRORS } from "../../dist/protocol/error-catalogue.js";
-import { errorReply } from "../../dist/protocol/reply.js";
-import { unknownMethod } from "../../dist/protocol/request-rules.js";
+import { ERRORS } from "../../src/protocol/error-catalogue.ts";
+import { errorReply } from "../../src/protocol/reply.ts";
+import { unknownMethod } from "../../src/protocol/request-rules.ts";
 import { code, table } from "./markdown.mjs";
 
 /** Remedies are plain text for messages. Here, what a user would type is set as code. */

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { fileSchema } from "../../dist/config/schema.js";
+import { fileSchema } from "../../src/config/schema.ts";
 
 export function jsonSchema() {
   const { $schema, ...generated } = z.toJSONSchema(fileSchema, { io: "input", target: "draft-7" });

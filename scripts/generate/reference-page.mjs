@@ -1,8 +1,8 @@
-import { limitsSchema } from "../../dist/config/limits-schema.js";
-import { describeKeys, FLAGS, flagOf, variableOf } from "../../dist/config/names.js";
-import { ENVIRONMENT_ONLY, fileSchema } from "../../dist/config/schema.js";
-import { topicsOf } from "../../dist/config/topics.js";
-import { PROCESS_KEYS, remoteKeys, remoteSchema } from "../../dist/features/remote/settings.js";
+import { limitsSchema } from "../../src/config/limits-schema.ts";
+import { describeKeys, FLAGS, flagOf, variableOf } from "../../src/config/names.ts";
+import { ENVIRONMENT_ONLY, fileSchema } from "../../src/config/schema.ts";
+import { topicsOf } from "../../src/config/topics.ts";
+import { PROCESS_KEYS, remoteKeys, remoteSchema } from "../../src/features/remote/settings.ts";
 import { code, table } from "./markdown.mjs";
 
 /** Descriptions are plain text for --help. Here, what a user would type is set as code. */

@@ -1,6 +1,5 @@
 import { readFileSync } from "node:fs";
 import { type IncomingMessage, STATUS_CODES } from "node:http";
-import { createRequire } from "node:module";
 import type { AddressInfo, Socket } from "node:net";
 import { createSecureContext } from "node:tls";
 import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from "fastify";
@@ -31,12 +30,7 @@ export function createApp({ tls, limits, basePath }: AppOptions): FastifyInstanc
     keepAliveTimeout: limits.keepAliveMs,
     ...(basePath && { rewriteUrl: (request: IncomingMessage) => routedUrl(app, request, basePath) }),
     bodyLimit: FORM_BYTES,
-    schemaController: {
-      compilersFactory: {
-        buildValidator: lazyCompiler("@fastify/ajv-compiler"),
-        buildSerializer: lazyCompiler("@fastify/fast-json-stringify-compiler"),
-      },
-    },
+    schemaController: { compilersFactory: { buildValidator: noSchemas, buildSerializer: noSchemas } },
     return503OnClosing: false,
     forceCloseConnections: true,
     routerOptions: { ignoreTrailingSlash: true, maxParamLength: SERVER_NAME_CHARACTERS },
@@ -57,9 +51,9 @@ function routedUrl(app: FastifyInstance, { method = "", url = "" }: IncomingMess
   return url.startsWith(`${basePath}/`) && app.findRoute({ method, url: rest }) ? rest : url;
 }
 
-/** Fastify's own compilers take long to load, so they wait for a route that has a schema. */
-function lazyCompiler(name: string): (...options: unknown[]) => unknown {
-  return (...options) => createRequire(createRequire(import.meta.url).resolve("fastify"))(name)()(...options);
+/** Fastify's own compilers take long to load, and the bundle leaves them out. */
+function noSchemas(): never {
+  throw new Error("A route cannot have a JSON schema. Check its input with zod.");
 }
 
 /** Gives the port. */

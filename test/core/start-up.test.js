@@ -1,5 +1,5 @@
 // What a run loads, which is what its start costs. V8's coverage report names every script that a process has run.
-import { readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { beforeAll, expect, test } from "vitest";
@@ -27,6 +27,13 @@ const OPTIONAL = {
 
 const DIST = `${pathToFileURL(projectPath("dist"))}/`;
 const { dependencies } = JSON.parse(readFileSync(projectPath("package.json")));
+const SOURCE = `${pathToFileURL(projectPath("src"))}/`;
+
+/** The URLs of the files that a chunk of the bundle was made from. */
+function sourcesOf(chunk) {
+  const map = new URL(`${chunk}.map`);
+  return existsSync(map) ? JSON.parse(readFileSync(map)).sources.map((path) => new URL(path, chunk).href) : [];
+}
 
 /** Gives the variables for a process, and what it has loaded once it has ended. */
 function recordLoading() {
@@ -34,8 +41,9 @@ function recordLoading() {
   const loaded = (pid) => {
     const report = readdirSync(folder).find((name) => name.startsWith(`coverage-${pid ?? ""}`));
     const scripts = JSON.parse(readFileSync(join(folder, report))).result.map(({ url }) => url);
-    const packages = new Set(scripts.map((url) => /.*\/node_modules\/((?:@[^/]+\/)?[^/]+)/.exec(url)?.[1]));
-    const modules = scripts.filter((url) => url.startsWith(DIST)).map((url) => url.slice(DIST.length));
+    const sources = scripts.filter((url) => url.startsWith(DIST)).flatMap(sourcesOf);
+    const packages = new Set(sources.map((url) => /.*\/node_modules\/((?:@[^/]+\/)?[^/]+)/.exec(url)?.[1]));
+    const modules = sources.filter((url) => url.startsWith(SOURCE)).map((url) => url.slice(SOURCE.length));
     return {
       modules,
       packages: Object.keys(dependencies).filter((name) => packages.has(name)),
@@ -54,14 +62,14 @@ async function loadedByGateway(flags, servers = { server: fixture() }, tool = "a
 }
 
 test("each optional feature's pattern matches a module", () => {
-  const modules = readdirSync(projectPath("dist"), { recursive: true });
+  const modules = readdirSync(projectPath("src"), { recursive: true });
   expect(Object.keys(OPTIONAL).filter((name) => !modules.some((path) => OPTIONAL[name].test(path)))).toEqual([]);
 });
 
 test("a plain run loads no optional feature, and only the packages that it uses", async () => {
   const { modules, features, packages } = await loadedByGateway([]);
 
-  expect(modules).toContain("gateway/gateway.js");
+  expect(modules).toContain("gateway/gateway.ts");
   expect(features).toEqual([]);
   // Fastify loads ipaddr.js.
   expect(packages).toEqual(["commander", "cross-spawn", "fastify", "ipaddr.js", "jose", "lru-cache", "pino", "zod"]);

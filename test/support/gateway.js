@@ -34,8 +34,8 @@ export function runGatehouse(args, { home = tempDir(), secret, env, ...options }
 
 /** Makes a token of the embedded issuer, without the cost of a process. */
 export async function makeToken({ secret, home, audience, subject = "alice", scopes = [], ttlMs = 3_600_000 }) {
-  const { loadSecrets } = await import("../../dist/secrets/secret.js");
-  const { mintToken } = await import("../../dist/auth/issuers/embedded-issuer.js");
+  const { loadSecrets } = await import("../../src/secrets/secret.ts");
+  const { mintToken } = await import("../../src/auth/issuers/embedded-issuer.ts");
   return mintToken(await loadSecrets({ secret: secret ?? undefined, home }), { subject, scopes, ttlMs, audience });
 }
 

@@ -11,6 +11,14 @@ const GRACE_MS = 6_000;
 
 export const projectPath = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 
+/** Node's flags for a program, given next, that imports from src/. */
+export const RUN_SOURCE = [
+  "--import",
+  new URL("../../scripts/source-loader.mjs", import.meta.url).href,
+  "--input-type=module",
+  "-e",
+];
+
 const ambientEnv = () => Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^GATEHOUSE_/.test(name)));
 
 /** Starts a program that clean-up will stop. A variable set to undefined in `env` is left out. */

@@ -7,7 +7,7 @@ import { listAccess } from "../../../src/owner/access-list.ts";
 import { SILENT_LOG } from "../../../src/protocol/log.ts";
 import { FileLedger, ledgerFile } from "../../../src/storage/ledger/file-ledger.ts";
 import { replaceLocked } from "../../../src/storage/ledger/locked-file.ts";
-import { onCleanUp, projectPath, runProcess, tempDir } from "../../support/index.js";
+import { onCleanUp, projectPath, RUN_SOURCE, runProcess, tempDir } from "../../support/index.js";
 import { ledgerContract } from "./contract.js";
 
 const FIXTURE = projectPath("test/fixtures/formats/ledger-v1.json");
@@ -20,13 +20,13 @@ function open(home) {
 
 /** Runs `code` in a process of its own, which has the home's `ledger` and `replaceLocked`. */
 function inAnotherProcess(home, code) {
-  const built = pathToFileURL(projectPath("dist/storage/ledger"));
-  const program = `import { FileLedger } from "${built}/file-ledger.js";
-    import { replaceLocked } from "${built}/locked-file.js";
+  const source = pathToFileURL(projectPath("src/storage/ledger"));
+  const program = `import { FileLedger } from "${source}/file-ledger.ts";
+    import { replaceLocked } from "${source}/locked-file.ts";
     const [home, file] = process.argv.slice(1);
     const ledger = new FileLedger(home);
     ${code}`;
-  return runProcess(process.execPath, ["--input-type=module", "-e", program, home, ledgerFile(home)]);
+  return runProcess(process.execPath, [...RUN_SOURCE, program, home, ledgerFile(home)]);
 }
 
 describe("the ledger's contract, on a file", () => {

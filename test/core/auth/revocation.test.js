@@ -3,16 +3,12 @@ import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { readRevocations, revocationFile, revoke } from "../../../src/auth/tokens/revocation-file.ts";
+import { projectPath } from "../../support/processes.js";
 import { aud, authenticatorForTest, issuerForTest, mint, takeClock, temporaryFolder } from "./setup.js";
 
 function runRevoke(home, args, input = "") {
-  const program = `import { revokeCommand } from "${new URL("../../../dist/cli/revoke-command.js", import.meta.url)}";
-    await revokeCommand().parseAsync(${JSON.stringify(args)}, { from: "user" }).catch((error) => {
-      console.error(error.message);
-      process.exitCode = 1;
-    });`;
   const options = { input, encoding: "utf8", env: { ...process.env, GATEHOUSE_HOME: home } };
-  return spawnSync(process.execPath, ["--input-type=module", "-e", program], options);
+  return spawnSync(process.execPath, [projectPath("dist/cli/main.js"), "revoke", ...args], options);
 }
 
 test("a token piped to the command ends its stream and stops working, with no restart", async () => {
@@ -49,7 +45,7 @@ test("the command refuses what it cannot revoke, and repeats no token", async ()
   ];
   for (const [args, input, message] of cases) {
     const { status, stderr } = runRevoke(home, args, input);
-    expect([status, stderr, stderr.includes(token)]).toEqual([1, expect.stringMatching(message), false]);
+    expect([status, stderr, stderr.includes(token)]).toEqual([2, expect.stringMatching(message), false]);
   }
   expect(existsSync(revocationFile(home))).toBe(false);
 });

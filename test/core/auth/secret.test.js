@@ -5,6 +5,7 @@ import { inspect, promisify } from "node:util";
 import { expect, test } from "vitest";
 import { SetupError } from "../../../src/protocol/errors.ts";
 import { loadSecrets, secretFile } from "../../../src/secrets/secret.ts";
+import { RUN_SOURCE } from "../../support/processes.js";
 import { temporaryFolder, times } from "./setup.js";
 
 const secret = "s3cret-".repeat(6);
@@ -18,13 +19,10 @@ test("the first use makes a secret that only its owner can read, and later uses 
 
 test("processes that start together agree on one secret", async () => {
   const home = join(temporaryFolder(), "home");
-  // Node 20 cannot run the source itself.
-  const program = `import { loadSecrets } from "${new URL("../../../dist/secrets/secret.js", import.meta.url)}";
+  const program = `import { loadSecrets } from "${new URL("../../../src/secrets/secret.ts", import.meta.url)}";
     while (Date.now() < ${Date.now() + 600});
     console.log(loadSecrets({ home: process.argv[1] }).keysFor("token")[0].toString("hex"));`;
-  const runs = await times(4, () =>
-    promisify(execFile)(process.execPath, ["--input-type=module", "-e", program, home]),
-  );
+  const runs = await times(4, () => promisify(execFile)(process.execPath, [...RUN_SOURCE, program, home]));
   const stored = loadSecrets({ home }).keysFor("token")[0].toString("hex");
   expect(runs.map(({ stdout }) => stdout.trim())).toEqual(Array(4).fill(stored));
   expect(readdirSync(home)).toEqual(["secret.json"]);

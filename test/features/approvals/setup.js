@@ -15,7 +15,7 @@ export const openRequests = async (gateway) => JSON.parse((await owner(gateway, 
 
 /** Decides over the control socket, without the cost of a process. */
 export async function decide({ home }, id, approve, forMs) {
-  const { ControlClient } = await import("../../../dist/owner/control-client.js");
+  const { ControlClient } = await import("../../../src/owner/control-client.ts");
   return (await ControlClient.one(home)).ask("decide", { id, approve, forMs });
 }
 

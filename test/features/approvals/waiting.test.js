@@ -123,7 +123,7 @@ test("a reload can bring the first ask rule, and a waiting call is judged by the
 test("a token that runs out during the wait spends nothing", async () => {
   const server = fixture("modern");
   const gateway = await startGateway({ server, flags: ASK_ALL });
-  const { CLOCK_SKEW_MS } = await import("../../../dist/auth/tokens/verified-token.js");
+  const { CLOCK_SKEW_MS } = await import("../../../src/auth/tokens/verified-token.ts");
   const token = await gateway.token({ ttlMs: 3000 - CLOCK_SKEW_MS });
   const client = await gateway.client("modern", { token });
   const { id, reply } = await ask(gateway, () => client.call("echo"));

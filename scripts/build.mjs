@@ -1,0 +1,68 @@
+// Bundles src/ and its packages into dist/. It checks no types; `npm run typecheck` does.
+import { cpSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import { build } from "rolldown";
+import { lazyPackages, mirroredUrls, packageFiles } from "./build/plugins.mjs";
+
+process.chdir(fileURLToPath(new URL("..", import.meta.url)));
+
+const PAGE = /^features\/[^/]+\/page\//;
+const SCRIPT = /\.tsx?$/;
+/** Fastify loads these only for a route with a schema, and for `inject`. */
+const UNUSED = ["@fastify/ajv-compiler", "@fastify/fast-json-stringify-compiler", "light-my-request"];
+const OUTPUT = { dir: "dist", sourcemap: true, comments: false };
+
+const files = readdirSync("src", { recursive: true }).map((path) => path.replaceAll("\\", "/"));
+const pageFiles = files.filter((path) => PAGE.test(path));
+const sources = files.filter((path) => SCRIPT.test(path) && !PAGE.test(path));
+const threads = sources.filter((path) => /[/-]thread\.ts$/.test(path));
+const lazy = new Set(sources.flatMap(lazyPackagesIn));
+
+function lazyPackagesIn(path) {
+  const calls = readFileSync(`src/${path}`, "utf8").matchAll(/\blazyPackage<[^;]*?>\(\s*"([^"]+)"/g);
+  return [...calls].map(([, name]) => name);
+}
+
+/** Each entry keeps the place in dist/ that it has in src/. */
+const entries = (paths) => Object.fromEntries(paths.map((path) => [path.replace(SCRIPT, ""), `src/${path}`]));
+
+/** Every `import()` starts a chunk, so a feature that is off is never read from disk. */
+function buildGateway() {
+  return build({
+    input: entries(["cli/main.ts", "index.ts", ...threads]),
+    platform: "node",
+    external: UNUSED,
+    // A chunk that imported from an entry would wait for ever on that entry's top-level await.
+    preserveEntrySignatures: "strict",
+    plugins: [lazyPackages(lazy), packageFiles(), mirroredUrls()],
+    checks: { pluginTimings: false },
+    output: { ...OUTPUT, chunkFileNames: "chunks/[name].js" },
+  });
+}
+
+function buildLazyPackage(name) {
+  return build({
+    input: { [name]: name },
+    platform: "node",
+    // The UMD form of a package hides its requires from a bundler.
+    resolve: { mainFields: ["module", "main"] },
+    checks: { mixedExports: false },
+    output: { ...OUTPUT, format: "cjs", exports: "auto", entryFileNames: "packages/[name].cjs" },
+  });
+}
+
+function buildPageScript(path) {
+  return build({
+    input: entries([path]),
+    tsconfig: "tsconfig.page.json",
+    output: { ...OUTPUT, codeSplitting: false, minify: true },
+  });
+}
+
+rmSync("dist", { recursive: true, force: true });
+for (const path of pageFiles) if (/\.\w+$/.test(path) && !SCRIPT.test(path)) cpSync(`src/${path}`, `dist/${path}`);
+await Promise.all([
+  buildGateway(),
+  ...[...lazy].map(buildLazyPackage),
+  ...pageFiles.filter((path) => /\/(main|[\w-]+-worker)\.tsx?$/.test(path)).map(buildPageScript),
+]);
