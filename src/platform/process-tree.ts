@@ -1,7 +1,6 @@
 import { type ChildProcess, spawn, spawnSync } from "node:child_process";
-import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { workerEnvironment } from "../upstream/stdio/environment.js";
+import { systemProgram } from "./programs.js";
 
 /** Elsewhere a server leads a process group, which reaches whatever it has started. */
 export const HAS_PROCESS_GROUPS = process.platform !== "win32";
@@ -60,10 +59,9 @@ function signalTree(child: ChildProcess, signal: NodeJS.Signals | 0): boolean {
 
 /** Windows' way to end a tree. Waiting for it stalls every call, so only the last resort does. */
 function taskkill(pid: number, wait: boolean): void {
-  // By its bare name, Windows would look for it in the current folder first.
-  const program = join(process.env.SystemRoot ?? "C:\\Windows", "System32", "taskkill.exe");
+  const program = systemProgram("taskkill.exe");
   const args = ["/pid", String(pid), "/T", "/F"];
-  const options = { stdio: "ignore", windowsHide: true, env: workerEnvironment({}) } as const;
+  const options = { stdio: "ignore", windowsHide: true, env: {} } as const;
   if (wait) spawnSync(program, args, options);
   else spawn(program, args, options).on("error", () => {});
 }
