@@ -1,9 +1,8 @@
 import { startReplica } from "./app/replica.js";
-import { giveOwnerToken, giveToken } from "./app/running-tokens.js";
 import type { Options } from "./config/schema.js";
 import { endpointPath } from "./http/endpoints.js";
 import { mintAdminToken } from "./owner/admin-token.js";
-import { TOKEN_MS, type TokenRequest } from "./owner/tokens.js";
+import { giveOwnerToken, giveToken, TOKEN_MS, type TokenRequest } from "./owner/tokens.js";
 import { SetupError } from "./protocol/errors.js";
 
 const HOLDER = "a program";
@@ -39,9 +38,9 @@ export async function startGateway({ command, secret, ...flags }: GatewayOptions
   if (secret !== undefined && typeof secret !== "string")
     throw new SetupError("option secret must be text, of 32 bytes or more.");
   const env = secret === undefined ? process.env : { ...process.env, GATEHOUSE_SECRET: secret };
-  const replica = await startReplica({ flags, command, env }, false);
-  const { server, address, tunnel, admin, secrets, log, close } = replica;
-  await tunnel?.ready?.catch(async (error: unknown) => {
+  const { host, admin, ready, close } = await startReplica({ flags, command, env }, false);
+  const { http, address, secrets, log } = host;
+  await ready.catch(async (error: unknown) => {
     await close();
     throw error;
   });
@@ -49,10 +48,10 @@ export async function startGateway({ command, secret, ...flags }: GatewayOptions
     get url() {
       return address.url + endpointPath(undefined);
     },
-    port: server.port,
+    port: http.port,
     adminUrl: admin?.url,
-    token: (request) => giveToken(replica, HOLDER, request),
-    ownerToken: () => giveOwnerToken(replica, HOLDER),
+    token: (request) => giveToken(host, HOLDER, request),
+    ownerToken: () => giveOwnerToken(host, HOLDER),
     adminToken: () => mintAdminToken(secrets, TOKEN_MS),
     async stop() {
       await close();

@@ -2,16 +2,20 @@ import { statSync, unwatchFile, watchFile } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import { loadSettings, type Sources } from "../config/load-settings.js";
 import type { Settings } from "../config/settings.js";
-import type { AuditLog } from "../features/audit/audit-log.js";
 import type { SandboxDefault } from "../features/sandbox/sandbox-default.js";
 import type { Gateway } from "../gateway/gateway.js";
-import { messageOf } from "../protocol/errors.js";
+import { type Action, change } from "../owner/actions.js";
+import type { Events } from "../owner/events.js";
+import { exposuresOf } from "../owner/exposure.js";
+import { type Concern, warning } from "../owner/health.js";
+import { warningsFor } from "../owner/warnings.js";
+import { messageOf, quote } from "../protocol/errors.js";
 import type { Log } from "../protocol/log.js";
-import { exposuresOf } from "./exposure.js";
-import { warningsFor } from "./warnings.js";
+import { withTimeout } from "../protocol/with-timeout.js";
 
 const POLL_MS = 300;
 const RETRY_MS = 2000;
+const START_WAIT_MS = 5000;
 /** Faults of the machine, which end without a change to the file. A SetupError has them in its text alone. */
 const PASSING_FAULT = /\b(EMFILE|ENFILE|ENOMEM|ENOSPC|EDQUOT|EAGAIN|EBUSY|EIO|ESTALE|ETIMEDOUT):/;
 const REFUSED = "the configuration was not reloaded, and the old one stays in force";
@@ -19,7 +23,11 @@ const REFUSED = "the configuration was not reloaded, and the old one stays in fo
 interface ReloaderParts {
   readonly gateway: Gateway;
   readonly setRevoked: (revoked: Settings["revoked"]) => void;
-  readonly audit: AuditLog;
+  /** Gives new settings to the features, which may refuse them by throwing. */
+  readonly reconfigure: (settings: Settings) => void;
+  /** Settles when no server is starting. */
+  readonly settle: () => Promise<void>;
+  readonly events: Events;
   readonly sandboxDefault: SandboxDefault;
   readonly log: Log;
 }
@@ -54,8 +62,29 @@ export class Reloader {
     if (this.#changedSinceRead(this.#watched)) this.#changed();
   }
 
-  readonly reload = (): ReloadOutcome => {
-    const { gateway, setRevoked, audit, log } = this.parts;
+  /** It waits a while for the servers that it has started, since how they fare is part of the outcome. */
+  readonly action: Action<void, ReloadOutcome> = change({
+    run: async () => {
+      const { applied, lines } = this.#reload();
+      if (!applied) return { applied, lines };
+      await withTimeout(this.parts.settle(), START_WAIT_MS);
+      const warnings = this.parts.gateway.status().flatMap(({ name, state, failure }) => {
+        if (state === "failing") return `Warning: the server ${quote(name)} ${failure}.`;
+        return state === "starting" ? `The server ${quote(name)} is still starting.` : [];
+      });
+      return { applied, lines: [...lines, ...warnings] };
+    },
+    // A reload is audited as it happens, whether this action, a signal or the file has caused it.
+    audit: () => [],
+  });
+
+  readonly concerns: readonly Concern[] = [
+    () => this.refused && warning("The configuration file has a mistake, and was not reloaded"),
+    () => this.held !== undefined && warning(this.held),
+  ];
+
+  #reload(): ReloadOutcome {
+    const { gateway, setRevoked, reconfigure, log } = this.parts;
     const running = gateway.routes.settings;
     if (running.configFile === undefined)
       return { applied: true, lines: ["The gateway was started with no configuration file, so nothing has changed."] };
@@ -76,10 +105,10 @@ export class Reloader {
         limits,
         audit: given.audit,
       };
-      audit.use(settings.audit);
+      reconfigure(settings);
       setRevoked(revoked);
       gateway.reconfigure(settings);
-      audit.reloaded(true);
+      this.#audit("ok");
       this.refused = false;
       this.held = undefined;
       this.#exposure = exposureOf(settings);
@@ -95,15 +124,19 @@ export class Reloader {
       const done = `Reloaded ${running.configFile}. Its servers are: ${names.join(", ") || "none"}.`;
       return { applied: true, lines: [done, ...warnings.map((warning) => `Warning: ${warning}`)] };
     } catch (error) {
-      audit.reloaded(false);
+      this.#audit("failed");
       this.#refuse(error);
       return { applied: false, lines: [`${REFUSED}.`, messageOf(error)] };
     }
-  };
+  }
 
   close(): void {
     clearTimeout(this.#retry);
     if (this.#watched) unwatchFile(this.#watched, this.#changed);
+  }
+
+  #audit(outcome: "ok" | "failed" | "held"): void {
+    this.parts.events.emit("audit", { event: "reload", outcome });
   }
 
   #read(): ReturnType<typeof loadSettings> {
@@ -123,13 +156,13 @@ export class Reloader {
 
   readonly #changed = (): void => {
     this.#exposure ??= exposureOf(this.parts.gateway.routes.settings);
-    if (this.#exposure === undefined) this.reload();
+    if (this.#exposure === undefined) this.#reload();
     else this.#hold(this.#exposure);
   };
 
   /** A caller may have written the file, so only what takes access away is applied. */
   #hold(exposure: string): void {
-    const { gateway, setRevoked, audit, log } = this.parts;
+    const { gateway, setRevoked, log } = this.parts;
     const running = gateway.routes.settings;
     try {
       const { settings: given } = this.#read();
@@ -142,7 +175,7 @@ export class Reloader {
       this.refused = false;
       this.held = undefined;
       const whole = isDeepStrictEqual(given, settings);
-      audit.record("reload", { outcome: whole ? "ok" : "held" });
+      this.#audit(whole ? "ok" : "held");
       if (whole) return;
     } catch (error) {
       this.#refuse(error);

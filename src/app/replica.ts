@@ -1,177 +1,188 @@
 import type { Logger } from "pino";
 import { usesEmbeddedIssuer } from "../auth/issuers/token-verifier.js";
+import { Authenticator } from "../auth/tokens/authenticator.js";
+import { Revocations } from "../auth/tokens/revocations.js";
 import { HopSender } from "../cluster/hop-sender.js";
 import { loadSettings, type Sources } from "../config/load-settings.js";
 import { PublicAddress } from "../config/public-address.js";
 import type { Settings } from "../config/settings.js";
 import type { ApprovalGate } from "../features/approvals/guard.js";
-import { AuditLog } from "../features/audit/audit-log.js";
 import { ToolPins } from "../features/pins/tool-pins.js";
 import { SandboxDefault } from "../features/sandbox/sandbox-default.js";
-import { startTracing } from "../features/tracing/tracing.js";
 import { Gateway } from "../gateway/gateway.js";
+import type { Extension } from "../host/feature.js";
+import type { Host } from "../host/host.js";
+import { PublicServer } from "../http/public-server.js";
 import { createLogger } from "../log/logger.js";
 import { RefusalFloods } from "../log/refusal-floods.js";
 import { RequestLog } from "../log/request-log.js";
+import { accessActions } from "../owner/access-actions.js";
+import { keepAccess } from "../owner/access-keeper.js";
+import { ActionTable } from "../owner/actions.js";
+import { AdminServer } from "../owner/admin-server.js";
 import { ControlSocket } from "../owner/control-socket.js";
-import { Health } from "../owner/health.js";
+import { Events } from "../owner/events.js";
+import { Health, warning } from "../owner/health.js";
+import { statusActions } from "../owner/status-actions.js";
+import { warningsFor } from "../owner/warnings.js";
+import { SetupError } from "../protocol/errors.js";
 import { Sealer } from "../secrets/seal.js";
 import { loadSecrets } from "../secrets/secret.js";
 import { openStorage } from "../storage/storage.js";
-import { enforceRevocations, openControlSocket, trackLastSeen, watchHealth } from "./oversight.js";
-import { ownerActions } from "./owner-actions.js";
-import type { Parts } from "./parts.js";
+import { FEATURES } from "./features.js";
+import { Lifetime } from "./lifetime.js";
 import { Reloader } from "./reloader.js";
 import { Upstreams } from "./upstreams.js";
-import { warningsFor } from "./warnings.js";
 
-/** One running gateway process, with all its parts wired together. */
-export interface Replica extends Parts {
+/** One running gateway process. */
+export interface Replica {
+  readonly host: Host;
+  readonly admin: AdminServer | undefined;
+  /** Resolves once clients can reach it. If it rejects, the replica should be closed. */
+  readonly ready: Promise<unknown>;
   /** Settles when each server that starts at once has come up or failed to. */
   readonly warm: Promise<void>;
   /** Drains, and ends every worker. It may be called again. */
   close(): Promise<void>;
 }
 
-/** Has a part closed when the replica is, before the parts that were made earlier. */
-type Own = <Part extends { close(): unknown } | undefined>(part: Part) => Part;
-
-export async function startReplica(sources: Sources, readableLog: boolean): Promise<Replica> {
+/** Resolves once the gateway listens, or rejects and leaves nothing running. */
+export async function startReplica(sources: Sources, onTerminal: boolean): Promise<Replica> {
   const { settings: given, notices } = loadSettings(sources);
-  const log = createLogger({ level: given.logLevel, readable: readableLog });
-  const owned: Parameters<Own>[0][] = [];
-  const own: Own = (part) => {
-    owned.unshift(part);
-    return part;
-  };
-  let closing: Promise<void> | undefined;
-  const close = (): Promise<void> => {
-    closing ??= closeInTurn(owned);
-    return closing;
-  };
+  const log = createLogger({ level: given.logLevel, readable: onTerminal });
+  // Stopping goes the other way: the listener drains, the servers end, and the features close before the ledger.
+  const [foundation, features, servers, listeners] = [new Lifetime(), new Lifetime(), new Lifetime(), new Lifetime()];
+  const lifetime = new Lifetime();
+  for (const stage of [foundation, features, servers, listeners]) lifetime.own(stage);
   try {
     const sandboxDefault = await SandboxDefault.test(given, log);
     const settings = sandboxDefault.apply(given);
     const unconfined = sandboxDefault.warningFor(settings);
     if (unconfined) log.warn({}, unconfined);
-    const parts = await assemble(sources, settings, sandboxDefault, log, readableLog, own);
+    const upstreams = foundation.own(await Upstreams.load(settings));
+    const extensions: Extension[] = [];
+    const host = await openCore(
+      { settings, log, onTerminal, env: sources.env, extensions, upstreams },
+      foundation,
+      servers,
+    );
+    const { gateway, http, health, actions, collect } = host;
+    health.foremost = () => {
+      const text = sandboxDefault.warningFor(gateway.routes.settings);
+      return text !== undefined && warning(text);
+    };
+    await upstreams.requireRunnable(gateway);
+    const warm = upstreams.settle(gateway);
+
+    for (const { enabled, start } of FEATURES)
+      if (start && (enabled?.(settings) ?? true)) extensions.push(features.own(await start(host)));
+    const logs = features.own(new RefusalFloods([new RequestLog(log), ...collect("writer")]));
+    http.tracker.observers.unshift(logs, health, ...collect("observer"));
+    for (const verifier of collect("verifier")) host.authenticator?.use(verifier);
+
+    // These two outlast the public listener, so that a drain can be watched.
+    const admin = listeners.own(settings.adminPort === undefined ? undefined : new AdminServer(host));
+    const control = listeners.own(new ControlSocket(settings.home));
+    listeners.own(http);
+    const reloader = listeners.own(
+      new Reloader(sources, {
+        ...{ gateway, sandboxDefault, log, events: host.events },
+        settle: () => upstreams.settle(gateway),
+        setRevoked: (revoked) =>
+          host.authenticator ? host.authenticator.setRevoked(revoked) : host.revocations.configure(revoked),
+        reconfigure(next) {
+          for (const reconfigure of collect("reconfigure")) reconfigure(next);
+        },
+      }),
+    );
+    for (const concern of [reloader.concerns, ...collect("concerns")].flat()) health.add(concern);
+    const own = { ...statusActions(host, extensions, admin), ...accessActions(host, host), reload: reloader.action };
+    for (const each of [own, ...collect("actions")]) actions.add(each);
+
+    await http.listen(extensions);
+    await admin?.listen(collect("page"), collect("adminRoutes"));
+    await openControlSocket(control, host, admin);
+    for (const listening of collect("listening")) await listening();
     for (const notice of [...notices, ...warningsFor(settings)]) log.warn({}, notice);
-    return { ...parts, close };
+    const ready = Promise.all(collect("ready").map((wait) => wait()));
+    return { host, admin, ready, warm, close: lifetime.close };
   } catch (error) {
-    await close();
+    await lifetime.close();
     throw error;
   }
 }
 
-async function assemble(
-  sources: Sources,
-  settings: Settings,
-  sandboxDefault: SandboxDefault,
-  log: Logger,
-  onTerminal: boolean,
-  own: Own,
-): Promise<Omit<Replica, "close">> {
-  const secrets = loadSecrets(settings);
-  const audit = new AuditLog(log);
-  audit.use(settings.audit);
-  own({ close: () => audit.flush() });
-  const logs = own(new RefusalFloods([new RequestLog(log), audit]));
-  const tracing = own(await startTracing(log));
-  const { store, ledger } = own(await openStorage(settings, log));
-  const hop = own(new HopSender(new Sealer(secrets, "hop"), settings.advertiseUrl, log));
+interface CoreOptions extends Pick<Host, "env" | "onTerminal"> {
+  readonly settings: Settings;
+  readonly log: Logger;
+  readonly upstreams: Upstreams;
+  /** Filled in as the features start. */
+  readonly extensions: readonly Extension[];
+}
 
-  const upstreams = own(await Upstreams.load(settings));
+/** Makes all that a gateway has with no feature. */
+async function openCore(options: CoreOptions, foundation: Lifetime, servers: Lifetime): Promise<Host> {
+  const { settings, log, env, onTerminal, upstreams, extensions } = options;
+  const collect: Host["collect"] = (kind) => extensions.map((each) => each[kind]).filter((each) => each != null);
+  const secrets = loadSecrets(settings);
   const address = new PublicAddress(settings);
-  const tunnels = settings.tunnel === undefined ? undefined : await import("../features/tunnel/start.js");
-  const tunnel = own(tunnels && new tunnels.Tunnel(settings, sources.env, address, log));
+  const events = new Events();
+  const { store, ledger } = foundation.own(await openStorage(settings, log));
+  const hop = foundation.own(new HopSender(new Sealer(secrets, "hop"), settings.advertiseUrl, log));
+
+  const issuers = usesEmbeddedIssuer(settings) ? undefined : await import("../auth/issuers/external-issuers.js");
+  const external = issuers && new issuers.ExternalIssuers(settings, log);
+  const authenticator = foundation.own(
+    settings.auth ? new Authenticator({ ...settings, secrets, ledger, log, external }) : undefined,
+  );
+  upstreams.authenticator = authenticator;
+  const revocations = authenticator?.revocations ?? foundation.own(new Revocations({ ...settings, ledger, log }));
+
   const pins = new ToolPins(ledger, settings.palette, {
-    record: (event) => audit.record("pin", event),
+    record: (entry) => entry.outcome === "accepted" || events.emit("audit", { event: "pin", ...entry }),
     accepted: () => gateway.announcePinnedTools(),
   });
-  let opening: Promise<ApprovalGate> | undefined;
-  const approvalGate = (): Promise<ApprovalGate> => {
-    opening ??= import("../features/approvals/start.js").then(({ openApprovals }) =>
-      openApprovals({ ledger, secrets, address, audit, log, onTerminal }),
-    );
-    return opening;
-  };
-  const gateway: Gateway = own(
+  const gateway: Gateway = servers.own(
     new Gateway(settings, {
-      ...{ address, secrets, store, hop, log, pins, approvalGate },
+      ...{ address, secrets, store, hop, log, pins },
+      approvalGate: async () => collect("approvalGate")[0] as ApprovalGate,
       createUpstream: upstreams.create,
       confirm: (caller): boolean => authenticator?.confirmCaller(caller) ?? true,
     }),
   );
-  const core = { gateway, address, secrets, ledger, log };
-  const health = own(new Health(() => gateway.routes.backends));
+  const shared = { log, secrets, address, store, hop, gateway, authenticator, settings: () => gateway.routes.settings };
+  const http = new PublicServer({
+    ...shared,
+    scopesFor: (name) => gateway.routes.policy.scopesFor(name),
+    backendOf: (name) => gateway.routes.backends.get(name),
+  });
 
-  // These take a while to load, and the servers are starting meanwhile.
-  const { adminPort } = settings;
-  const [{ PublicServer }, { Authenticator }, { Revocations }, issuers, login, admin] = await Promise.all([
-    import("../http/public-server.js"),
-    import("../auth/tokens/authenticator.js"),
-    import("../auth/tokens/revocations.js"),
-    usesEmbeddedIssuer(settings) ? undefined : import("../auth/issuers/external-issuers.js"),
-    settings.login ? import("../features/login/start.js") : undefined,
-    adminPort === undefined
-      ? undefined
-      : import("../features/status/start.js").then(({ Admin }) => new Admin(adminPort, { ...core, store, health })),
-  ]);
-  // These two outlast the public listener, so that a drain can be watched.
-  own(admin);
-  const control = own(new ControlSocket(settings.home));
-  await upstreams.requireRunnable(gateway);
-  const warm = upstreams.settle(gateway);
-  const embedded = login && new login.LoginIssuer(secrets, address);
-  const external = issuers && new issuers.ExternalIssuers(settings, log);
-  const authenticator = own(
-    settings.auth ? new Authenticator({ ...settings, ...core, embedded, external }) : undefined,
-  );
-  upstreams.authenticator = authenticator;
-  const revocations = authenticator?.revocations ?? own(new Revocations({ ...settings, ledger, log }));
-  const observers = [logs, health, admin?.observers ?? [], tracing?.observer ?? []].flat();
-  const server = own(
-    new PublicServer({
-      ...{ ...core, authenticator, store, hop, observers },
-      settings: () => gateway.routes.settings,
-      scopesFor: (name) => gateway.routes.policy.scopesFor(name),
-      backendOf: (name) => gateway.routes.backends.get(name),
-    }),
-  );
-  const setRevoked = (revoked: Settings["revoked"]): void =>
-    authenticator ? authenticator.setRevoked(revoked) : revocations.configure(revoked);
-  const reloader = own(new Reloader(sources, { gateway, setRevoked, audit, sandboxDefault, log }));
-  const parts: Parts = {
-    ...core,
-    upstreams,
-    server,
-    tunnel,
-    authenticator,
-    revocations,
-    approvals: async () => (await approvalGate()).approvals,
-    health,
-    reloader,
-    sandboxDefault,
-    audit,
-    control,
-    admin: undefined,
-  };
-  // Now, since an import that fails under load fails for good. A reload of the file can bring the first ask rule.
-  if (gateway.routes.policy.asks) await approvalGate();
-  else if (settings.configFile !== undefined) await import("../features/approvals/start.js");
-  watchHealth(parts);
-  await enforceRevocations(parts);
-  own(trackLastSeen(parts));
-  await login?.addLogin(parts, onTerminal);
-  if (tunnel) tunnels?.addTunnel(parts, tunnel);
+  const health = foundation.own(new Health(() => gateway.routes.backends));
+  health.add(() => http.tracker.draining && warning("Shutting down"));
+  health.add(() => {
+    const problem = authenticator?.revocations.problem;
+    return problem !== undefined && { level: "failing", text: `Every token is refused. ${problem}` };
+  });
+  health.add(() => ledger.shared && ledger.problem && warning(ledger.problem.message));
 
-  await server.listen();
-  parts.admin = await admin?.listen(server.tracker, () => tunnel?.status, ownerActions(parts));
-  await openControlSocket(parts);
-  if (tunnel) await tunnels?.startTunnel(parts, tunnel);
-  return { ...parts, warm };
+  const actions = new ActionTable(events);
+  const host = { ...shared, env, onTerminal, ledger, revocations, events, http, health, actions, collect };
+  await revocations.ready;
+  if (authenticator) servers.own(keepAccess(host, authenticator, gateway));
+  return host;
 }
 
-async function closeInTurn(parts: readonly Parameters<Own>[0][]): Promise<void> {
-  for (const part of parts) await part?.close();
+async function openControlSocket(control: ControlSocket, host: Host, admin: AdminServer | undefined): Promise<void> {
+  const { address, actions, gateway, ledger, log } = host;
+  await control.listen(address.port, (name, input) => actions.run(name, input, { role: "owner", by: "socket" }));
+  if (control.problem === undefined) return;
+  if (gateway.routes.policy.asks && !admin && !ledger.shared) {
+    throw new SetupError(
+      `nobody could approve a call, because there is no control socket: ${control.problem}. Use a writable GATEHOUSE_HOME with a short path, or --admin-port.`,
+    );
+  }
+  log.warn(
+    { cause: control.problem },
+    "there is no control socket, so commands such as `gatehouse status` cannot reach this gateway. It needs a writable GATEHOUSE_HOME with a short path.",
+  );
 }

@@ -1,5 +1,8 @@
 #!/usr/bin/env node
 import { Command } from "commander";
+import { FEATURES } from "../app/features.js";
+import type { Feature } from "../host/feature.js";
+import type { Cli } from "../host/host.js";
 import { quote, SetupError } from "../protocol/errors.js";
 import { PRODUCT } from "../protocol/product.js";
 import { useCompileCache } from "./compile-cache.js";
@@ -12,20 +15,23 @@ const cut = all.includes("--") ? all.indexOf("--") : all.length;
 const words = all.slice(0, cut);
 const server = all.slice(cut + 1);
 
+const cli: Cli = {
+  serverCommand: server,
+  offline: async (settings, work) => (await import("../app/offline.js")).offline(settings, work),
+};
+
+const CORE_COMMANDS: Feature["commands"] = {
+  token: async () => (await import("./token-command.js")).tokenCommand(cli),
+  status: async () => (await import("./owner-commands.js")).statusCommand(),
+  reload: async () => (await import("./owner-commands.js")).reloadCommand(),
+  access: async () => (await import("./owner-commands.js")).accessCommand(),
+  revoke: async () => (await import("./revoke-command.js")).revokeCommand(cli),
+};
+
 /** A subcommand that is named first is loaded alone, so that it starts quickly. */
-const SUBCOMMANDS = new Map<string, () => Promise<Command>>([
-  ["token", async () => (await import("./token-command.js")).tokenCommand(words)],
-  ["invite", async () => (await import("../features/login/commands.js")).inviteCommand()],
-  ["status", async () => (await import("./owner-commands.js")).statusCommand()],
-  ["reload", async () => (await import("./owner-commands.js")).reloadCommand()],
-  ["access", async () => (await import("./owner-commands.js")).accessCommand()],
-  ["revoke", async () => (await import("./revoke-command.js")).revokeCommand()],
-  ["approvals", async () => (await import("../features/approvals/commands.js")).approvalsCommand()],
-  ["approve", async () => (await import("../features/approvals/commands.js")).approveCommand()],
-  ["deny", async () => (await import("../features/approvals/commands.js")).denyCommand()],
-  ["pins", async () => (await import("../features/pins/commands.js")).pinsCommand()],
-  ["check", async () => (await import("../features/check/commands.js")).checkCommand(server)],
-]);
+const SUBCOMMANDS = new Map(
+  [CORE_COMMANDS, ...FEATURES.map(({ commands }) => commands)].flatMap((commands = {}) => Object.entries(commands)),
+);
 
 const USAGE_ERROR = 2;
 
@@ -41,7 +47,7 @@ const program = new Command("gatehouse")
   .hook("preSubcommand", () => void process.stdout.on("error", reportLostOutput));
 
 const named = SUBCOMMANDS.get(words[0] ?? "");
-if (named) program.addCommand(await named());
+if (named) program.addCommand(await named(cli));
 else await addServing();
 for (const each of [program, ...program.commands]) {
   each.configureOutput({ outputError: (text, write) => write(text.replace(/^error:/, "gatehouse:")) });
@@ -61,10 +67,10 @@ async function addServing(): Promise<void> {
   // A gateway's start does not pay for the subcommands. Help lists them, and one may stand after a misplaced flag.
   const mentioned = words.some((word) => SUBCOMMANDS.has(word) || ["help", "--help", "-h"].includes(word));
   const [{ addSettingFlags, givenFlags }, { flagOf }, { nearest }, ...subcommands] = await Promise.all([
-    import("./flags.js"),
+    import("../config/flags.js"),
     import("../config/names.js"),
     import("../config/spelling.js"),
-    ...[...(mentioned ? SUBCOMMANDS.values() : [])].map((load) => load()),
+    ...[...(mentioned ? SUBCOMMANDS.values() : [])].map((load) => load(cli)),
   ]);
   for (const subcommand of subcommands) program.addCommand(subcommand);
   if (mentioned) program.configureHelp({ formatHelp: (await import("./help.js")).formatHelp });

@@ -1,7 +1,12 @@
 import type { Command } from "commander";
+import type { Reloader } from "../app/reloader.js";
+import type { AccessActions } from "../owner/access-actions.js";
+import type { StatusActions } from "../owner/status-actions.js";
 import type { ServerRecord } from "../owner/status-format.js";
 import { columns, type OwnerFlags, ownerCommand, printJson, printLines, runningGateway } from "../owner/terminal.js";
 import { SetupError } from "../protocol/errors.js";
+
+type CoreActions = StatusActions & AccessActions & { reload: Reloader["action"] };
 
 const HEADINGS = ["ID", "SUBJECT", "CLIENT", "SCOPES", "LAST SEEN", "EXPIRES"];
 
@@ -10,13 +15,13 @@ export function statusCommand(): Command {
     .description("show the running gateway's URL, its servers, and whether all is well")
     .option("--json", "print it as JSON")
     .action(async (flags: OwnerFlags) => {
-      const status = await (await runningGateway(flags)).ask("status");
+      const { summaries, ...status } = await (await runningGateway<CoreActions>(flags)).ask("status");
       if (flags.json) return printJson(status);
-      const { verdict, version, url, tunnel, servers } = status;
+      const { verdict, version, url, servers } = status;
       printLines(
         `${verdict.level}: ${verdict.text}`,
         `Gatehouse ${version} is serving ${url}`,
-        ...(tunnel ? [`The tunnel through ${tunnel.engine} is ${tunnel.state}.`] : []),
+        ...summaries.map((line) => `  ${line}`),
         ...columns(servers.map((server) => ["", server.name, server.state, detailOf(server)])),
         ...servers.flatMap(({ name, remedy }) => (remedy ? `${name}: ${remedy}` : [])),
       );
@@ -27,7 +32,7 @@ export function reloadCommand(): Command {
   return ownerCommand("reload")
     .description("make the running gateway read its configuration file again")
     .action(async (flags: OwnerFlags) => {
-      const { applied, lines } = await (await runningGateway(flags)).ask("reload");
+      const { applied, lines } = await (await runningGateway<CoreActions>(flags)).ask("reload");
       if (!applied) throw new SetupError(lines.join("\n"));
       printLines(...lines);
     });
@@ -38,7 +43,7 @@ export function accessCommand(): Command {
     .description("list the sign-ins and tokens that are still good, and who has called lately")
     .option("--json", "print them as JSON")
     .action(async (flags: OwnerFlags) => {
-      const rows = await (await runningGateway(flags)).ask("access");
+      const rows = await (await runningGateway<CoreActions>(flags)).ask("access");
       if (flags.json) return printJson(rows);
       if (rows.length === 0) return printLines("No sign-in or token is recorded, and nobody has called lately.");
       const cells = rows.map(({ id, subject, client, scopes, created, lastSeen, expires, kind }) => [

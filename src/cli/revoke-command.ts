@@ -1,11 +1,15 @@
 import { text } from "node:stream/consumers";
 import type { Command } from "commander";
 import type { RevocationTarget } from "../auth/tokens/revocation-file.js";
+import { loadSettings, type Sources } from "../config/load-settings.js";
 import { homeOf } from "../config/located.js";
+import type { Settings } from "../config/settings.js";
+import type { Cli } from "../host/host.js";
+import type { AccessActions, Revocation } from "../owner/access-actions.js";
 import { ownerTokenId } from "../owner/admin-token.js";
+import { ControlClient } from "../owner/control-client.js";
 import { type OwnerFlags, ownerCommand, printLines } from "../owner/terminal.js";
-import { quote, SetupError } from "../protocol/errors.js";
-import type { StorageSettings } from "../storage/storage.js";
+import { messageOf, quote, SetupError } from "../protocol/errors.js";
 
 interface Flags extends OwnerFlags {
   readonly subject?: string;
@@ -14,10 +18,12 @@ interface Flags extends OwnerFlags {
   readonly publicUrl?: string;
 }
 
+/** A gateway that is stuck must not hold up a revocation for long. */
+const WAIT_MS = 3000;
 const USAGE = "Give --subject or --id, or pipe the token in: gatehouse revoke < token.txt";
 const NOT_AN_ARGUMENT = `A token does not belong on the command line, where other users can read it. ${USAGE}`;
 
-export function revokeCommand(): Command {
+export function revokeCommand(cli: Cli): Command {
   return (
     ownerCommand("revoke")
       .description("end a sign-in, a token (read from standard input), or all that a subject holds now")
@@ -30,8 +36,12 @@ export function revokeCommand(): Command {
       .action(async (flags: Flags, command: Command): Promise<void> => {
         if (command.args.length > 0) throw new SetupError(NOT_AN_ARGUMENT);
         const given = await targetOf(flags);
-        const { revokeAccess } = await import("../owner/revoke.js");
-        const { target, matched, places, unshared } = await revokeAccess(await storageOf(flags), given, flags.port);
+        const outcomes = await revokeEverywhere(cli, settingsOf(flags), given, flags.port);
+        const { target } = outcomes[0] as Revocation;
+        const places = [...new Set(outcomes.flatMap((each) => each.places))];
+        const lists = outcomes.flatMap(({ matched }) => (matched ? [matched] : []));
+        const matched = lists.length > 0 ? new Set(lists.flat().map(({ id }) => id)).size : undefined;
+        const unshared = outcomes.find((each) => each.unshared)?.unshared;
         const what =
           "id" in target
             ? `the token or sign-in ${quote(target.id)}`
@@ -48,19 +58,35 @@ function matchesOf(count: number | undefined): string {
   return `It matched ${count} ${count === 1 ? "row" : "rows"} of \`gatehouse access\`.${typo}`;
 }
 
-/** The settings are read only to find Redis, so that a mistake in them never stands in the way of a revocation. */
-async function storageOf({ redisUrl, publicUrl }: Flags): Promise<StorageSettings> {
+/** Tells each gateway that runs, and the ledger itself where none answers or Redis is named. */
+async function revokeEverywhere(
+  cli: Cli,
+  settings: Settings,
+  target: RevocationTarget,
+  port?: number,
+): Promise<Revocation[]> {
+  const gateways = await ControlClient.all<AccessActions>(settings.home, port, WAIT_MS);
+  const answers = await Promise.allSettled(gateways.map((gateway) => gateway.ask("revoke", target)));
+  const outcomes = answers.flatMap((answer) => (answer.status === "fulfilled" ? answer.value : []));
+  const failure = answers.find((answer) => answer.status === "rejected");
+  const shared = settings.redisUrl === undefined || outcomes.some(({ places }) => places.includes("Redis"));
+  if (outcomes.length > 0 && !failure && shared) return outcomes;
+  const direct = await cli.offline<AccessActions, Revocation>(settings, (owner) => owner.ask("revoke", target));
+  return [...outcomes, { ...direct, unshared: direct.unshared ?? (failure && messageOf(failure.reason)) }];
+}
+
+/** A mistake in the settings never stands in the way of a revocation. */
+function settingsOf({ redisUrl, publicUrl }: Flags): Settings {
   const { env } = process;
-  const local = { home: homeOf(env) };
-  if (!redisUrl && !env.GATEHOUSE_REDIS_URL && !env.GATEHOUSE_CONFIG) return local;
-  const { loadSettings } = await import("../config/load-settings.js");
+  const load = (sources: Pick<Sources, "flags" | "env">): Settings =>
+    loadSettings({ ...sources, serversOptional: true }).settings;
   try {
-    const flags = { ...(redisUrl && { redisUrl }), ...(publicUrl && { publicUrl }) };
-    return loadSettings({ flags, env, serversOptional: true }).settings;
+    return load({ flags: { ...(redisUrl && { redisUrl }), ...(publicUrl && { publicUrl }) }, env });
   } catch (error) {
     if (!(error instanceof SetupError) || redisUrl) throw error;
-    process.stderr.write(`gatehouse: only a running gateway can take this to Redis, because ${error.message}\n`);
-    return local;
+    if (env.GATEHOUSE_REDIS_URL || env.GATEHOUSE_CONFIG)
+      process.stderr.write(`gatehouse: only a running gateway can take this to Redis, because ${error.message}\n`);
+    return load({ flags: {}, env: { GATEHOUSE_HOME: homeOf(env) } });
   }
 }
 

@@ -30,7 +30,8 @@ export async function serve(sources: Sources): Promise<void> {
     process.on("SIGHUP", (signal) => {
       // The signal also means that the terminal has closed, and then nobody wants the gateway left on the network.
       if (attended && !hasTerminal()) stop(signal);
-      else if (stoppedAt === undefined) starting.then(({ reloader }) => reloader.reload()).catch(() => {});
+      else if (stoppedAt === undefined)
+        starting.then(({ host }) => host.actions.as("signal").ask("reload")).catch(() => {});
     });
   });
 
@@ -38,26 +39,26 @@ export async function serve(sources: Sources): Promise<void> {
   // After one busy spell V8 would take every request for long-lived, and collecting them would cost a fifth of the rate.
   // It is set this late because a changed flag voids the compiled code that Node's own modules load from.
   setFlagsFromString("--no-allocation-site-pretenuring");
-  const { server, log } = replica;
+  const { http, address, events, log } = replica.host;
   const loading = onTerminal ? import("./banner.js") : undefined;
   const banner = (): void => void loading?.then(({ showBanner }) => showBanner(replica));
   // Each name of a tunnel needs a banner of its own, since a code works for one URL.
-  if (onTerminal && replica.tunnel) replica.tunnel.on("probed", banner);
+  if (onTerminal && address.learned) events.on("reachable", banner);
   else if (onTerminal) banner();
   else
     log.info(
       {
-        url: replica.address.url + endpointPath(undefined),
-        port: server.port,
+        url: address.url + endpointPath(undefined),
+        port: http.port,
         adminPort: replica.admin?.port,
-        replica: server.tracker.replica,
+        replica: http.tracker.replica,
         pid: process.pid,
       },
       "listening",
     );
 
   try {
-    await Promise.race([stopped, replica.tunnel?.ready]);
+    await Promise.race([stopped, replica.ready]);
   } catch (error) {
     await replica.close();
     throw error;

@@ -1,9 +1,12 @@
 import { Command, Option } from "commander";
 import { usesEmbeddedIssuer } from "../auth/issuers/token-verifier.js";
-import type { Sources } from "../config/load-settings.js";
+import { addSettingFlags, collect, givenFlags } from "../config/flags.js";
+import { loadSettings, type Sources } from "../config/load-settings.js";
+import type { Settings } from "../config/settings.js";
+import type { Cli } from "../host/host.js";
 import { adminUrlOf, mintAdminToken, statusLink } from "../owner/admin-token.js";
 import { CLIENTS, type ClientName, connectionName, foreignToken } from "../owner/client-configs.js";
-import { collect, durationOf, scopesOf } from "../owner/terminal.js";
+import { durationOf, scopesOf } from "../owner/terminal.js";
 import { TokenMinter } from "../owner/token-minter.js";
 import { endpointUrl, localUser, TOKEN_HOURS } from "../owner/tokens.js";
 import { SetupError } from "../protocol/errors.js";
@@ -18,8 +21,6 @@ interface TokenFlags {
   readonly for?: ClientName;
   readonly admin?: true;
   readonly owner?: true;
-  readonly port?: string;
-  readonly publicUrl?: string;
 }
 
 /** `text` alone goes to standard output, so that it can be piped. `hint` is for a person. */
@@ -29,7 +30,7 @@ interface Printout {
   readonly warnings?: readonly string[];
 }
 
-export async function tokenCommand(words: readonly string[]): Promise<Command> {
+export function tokenCommand(cli: Cli): Command {
   const forClient = new Option("--for <client>", "print this client's configuration, with the token in it");
   const admin = new Option("--admin", "print a token that can only look at the status page");
   const owner = new Option("--owner", "print a token that can also approve calls and revoke access on that page");
@@ -46,36 +47,25 @@ export async function tokenCommand(words: readonly string[]): Promise<Command> {
     .addOption(forClient.choices(Object.keys(CLIENTS)))
     .addOption(admin.conflicts(["subject", "scope", "server", "for", "readOnly"]))
     .addOption(owner.conflicts(["scope", "server", "for", "readOnly", "admin"]));
-  // The settings take longer to load than all the rest, so their flags are added only when one may have been given.
-  const own = new Set(["--port", "--public-url", ...command.options.map(({ long }) => long)]);
-  const plain = words.every((word) => !word.startsWith("-") || own.has(word.split("=")[0]));
-  const settingFlags = plain ? undefined : await import("./flags.js");
-  if (settingFlags) settingFlags.addSettingFlags(command, ["publicUrl", "port", "config"]);
-  else command.option("--port <number>").option("--public-url <url>");
-
-  return command.action(async (flags: TokenFlags) => {
-    const { port, publicUrl } = flags;
-    const given = settingFlags?.givenFlags(command) ?? {
-      ...(port !== undefined && { port }),
-      ...(publicUrl !== undefined && { publicUrl }),
-    };
+  return addSettingFlags(command, ["publicUrl", "port", "config"]).action(async (flags: TokenFlags) => {
+    const given = givenFlags(command);
     const {
       text,
       hint,
       warnings = [],
-    } = await printoutFor({ flags: given, env: process.env, serversOptional: true }, flags);
+    } = await printoutFor(cli, { flags: given, env: process.env, serversOptional: true }, flags);
     process.stdout.write(`${text}\n`);
     for (const warning of warnings) process.stderr.write(`gatehouse: ${warning}\n`);
     if (hint && process.stdout.isTTY) process.stderr.write(`\n${hint}\n`);
   });
 }
 
-async function printoutFor(sources: Sources, flags: TokenFlags): Promise<Printout> {
+async function printoutFor(cli: Cli, sources: Sources, flags: TokenFlags): Promise<Printout> {
   const { subject, scope, ttl, server } = flags;
   const ttlMs = durationOf("--ttl", ttl);
-  if (flags.admin) return adminPrintout(sources, ttlMs);
-
-  const minter = await TokenMinter.open(sources);
+  const given = loadSettings(sources).settings;
+  if (flags.admin) return adminPrintout(given, ttlMs);
+  const minter = await TokenMinter.open(sources, given, cli.offline);
   const { settings, warnings } = minter;
   if (flags.owner) {
     const token = await minter.issueForOwner({ subject, ttlMs });
@@ -97,9 +87,7 @@ async function printoutFor(sources: Sources, flags: TokenFlags): Promise<Printou
   };
 }
 
-async function adminPrintout(sources: Sources, ttlMs: number): Promise<Printout> {
-  const { loadSettings } = await import("../config/load-settings.js");
-  const { settings } = loadSettings(sources);
+function adminPrintout(settings: Settings, ttlMs: number): Printout {
   const token = mintAdminToken(loadSecrets(settings), ttlMs);
   const { adminPort } = settings;
   return { text: token, hint: pageHint(adminPort ? adminUrlOf(settings, adminPort) : undefined, token) };

@@ -26,8 +26,8 @@ export interface WorkerRef extends ReplicaRef {
 
 /** Travels in a header, so that the receiver reads no body from a stranger. */
 export interface Ticket {
-  /** "knock" is the preflight of a call. Replicas of other releases know it by that name. */
-  readonly step: "knock" | "call" | "answer" | "message";
+  /** A "preflight" asks whether a worker is there. A "message" is one that a feature has relayed. */
+  readonly step: "preflight" | "call" | "answer" | "message";
   readonly replica: string;
   readonly nonce: string;
   readonly server?: string;
@@ -46,18 +46,6 @@ export interface CallMessage
 export interface AnswerMessage {
   readonly question: string;
   readonly reply: PackedReply;
-}
-
-/** What a client of the 2024 transport has posted, for the replica that holds its stream. */
-export interface PostedMessage {
-  readonly connection: string;
-  readonly caller: Caller;
-  /** What a revocation knows the poster's token by. */
-  readonly tokenFacts: { tokenId: string | undefined; issuedAt: number | undefined; expiresAt: number } | undefined;
-  readonly address: string | undefined;
-  readonly trace: Record<"traceparent" | "tracestate", string | undefined>;
-  /** Its bytes, one in each character. */
-  readonly body: string;
 }
 
 export interface PackedReply extends Omit<Reply, "body"> {

@@ -15,7 +15,6 @@ import {
   HOP_HEADER,
   HOP_PATH,
   HOP_SEAL_MS,
-  type PostedMessage,
   packCall,
   packReply,
   type Receipt,
@@ -50,7 +49,7 @@ export class HopSender {
    */
   async call(target: WorkerRef, call: Call, irreplaceable = false): Promise<Reply | undefined> {
     // A call whose connection breaks may have run. A preflight that fails has not, so it goes first.
-    const receipt = await this.#tell(target, { step: "knock", server: target.server, worker: target.worker });
+    const receipt = await this.#tell(target, { step: "preflight", server: target.server, worker: target.worker });
     if (receipt === "taken") return this.#carry(target, call);
     if (receipt === "gone" || !irreplaceable) return undefined;
     throw new GatewayError("replica_failed", "The replica that holds this question or task cannot be reached.", {
@@ -65,7 +64,7 @@ export class HopSender {
   }
 
   /** After "silent", the message may have been taken. */
-  relay(target: ReplicaRef, message: PostedMessage): Promise<"taken" | "gone" | "silent"> {
+  relay(target: ReplicaRef, message: object): Promise<"taken" | "gone" | "silent"> {
     return this.#tell(target, { step: "message" }, message);
   }
 

@@ -12,6 +12,8 @@ export class PublicAddress {
   port: number;
   /** The base URL beyond the listener, from the settings or a tunnel. Setting it voids tokens for the old one. */
   publicUrl: string | undefined;
+  /** Whether the public URL is learned after the start, as a tunnel's is. */
+  learned = false;
   /** What seals are bound to. It is the configured URL alone, so that they outlive a change of port or tunnel. */
   readonly binding: string;
   readonly #listener: Pick<Settings, "host" | "tls">;

@@ -6,7 +6,6 @@ import {
   HEARTBEAT_MS,
   HOP_HEADER,
   HOP_SEAL_MS,
-  type PostedMessage,
   packError,
   packReply,
   type Receipt,
@@ -31,8 +30,8 @@ const SPENT_MS = 2 * HOP_SEAL_MS;
 export interface HopRouteOptions {
   readonly sealer: Sealer;
   readonly questions: StreamQuestions;
-  /** Present with `--legacy-sse`. */
-  readonly sse: { deliver(message: PostedMessage): boolean } | undefined;
+  /** Says whether a feature has taken a message that it relayed from another replica. */
+  deliver(message: unknown): boolean;
   backendOf(server: string): Backend | undefined;
 }
 
@@ -75,10 +74,10 @@ export class HopRoute {
       return conclude(this.options.questions.deliver(question, unpackReply(reply)));
     }
     if (ticket.step === "message") {
-      const posted = await this.#openBody<PostedMessage>(exchange, ticket);
+      const posted = await this.#openBody<object>(exchange, ticket);
       // The call that it starts holds the bytes from now on.
       exchange.budget.clear();
-      return conclude(this.options.sse?.deliver(posted) ?? false);
+      return conclude(this.options.deliver(posted));
     }
     const message = ticket.step === "call" ? await this.#openBody<CallMessage>(exchange, ticket) : undefined;
     const backend = this.options.backendOf(ticket.server ?? "");

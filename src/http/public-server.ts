@@ -6,10 +6,8 @@ import type { HopSender } from "../cluster/hop-sender.js";
 import type { Limits } from "../config/limits-schema.js";
 import type { Settings } from "../config/settings.js";
 import { Edge } from "../edge/edge.js";
-import type { SseRoutes } from "../features/sse/routes.js";
 import type { Gateway } from "../gateway/gateway.js";
 import { countRefusals } from "../gateway/quotas.js";
-import type { Observer } from "../protocol/call.js";
 import type { Log } from "../protocol/log.js";
 import type { Secrets } from "../secrets/secret.js";
 import type { Store } from "../storage/store.js";
@@ -35,8 +33,24 @@ export interface PublicServerOptions extends EndpointOptions, Pick<HopRouteOptio
   readonly secrets: Secrets;
   readonly store: Store;
   readonly hop: HopSender;
-  readonly observers: readonly Observer[];
   readonly log: Log;
+}
+
+/** A route under `/` and under `/servers/:name`, whose handler runs once the request's token holds. */
+export interface EndpointRoute {
+  readonly path: string;
+  /** Left out, it takes every method. */
+  readonly method?: string;
+  handle(request: AdmittedRequest): Promise<void>;
+}
+
+/** What a feature adds to the public listeners. */
+export interface HttpExtension {
+  /** They are behind the check of Host and Origin, and need no token. */
+  readonly routes?: FastifyPluginAsync;
+  readonly endpointRoutes?: readonly EndpointRoute[];
+  /** Takes a message that the feature has sent from another replica with `hop.relay`, and says whether it could. */
+  relayed?(message: unknown): boolean;
 }
 
 /** The listeners that clients reach, and all their routes. */
@@ -46,21 +60,19 @@ export class PublicServer {
   readonly endpoints: Endpoints;
   port = 0;
   readonly #apps: FastifyInstance[] = [];
-  readonly #plugins: FastifyPluginAsync[] = [];
-  readonly #edge: Edge;
-  #sse: SseRoutes | undefined;
+  readonly edge: Edge;
+  #extensions: readonly HttpExtension[] = [];
   #compression: ListCompression | undefined;
 
   constructor(readonly options: PublicServerOptions) {
-    const { gateway, settings, secrets, store, hop, observers, log } = options;
+    const { gateway, settings, secrets, store, hop, log } = options;
     const limits = (): Limits => settings().limits;
-    const listeners = [...observers, countRefusals(store, limits)];
     const hasRemoteServer = (): boolean => [...gateway.routes.backends.values()].some((each) => each.settings.remote);
-    const tracker = new RequestTracker(hop.here.replica, limits, listeners, log, hasRemoteServer);
+    const tracker = new RequestTracker(hop.here.replica, limits, [countRefusals(store, limits)], log, hasRemoteServer);
     this.gateway = gateway;
     this.tracker = tracker;
     this.endpoints = new Endpoints(options);
-    this.#edge = new Edge({
+    this.edge = new Edge({
       ...{ secrets, store, hop, limits, modernOnly: settings().modernOnly },
       requireOpen: () => tracker.requireOpen(),
       binding: (caller, endpoint) => gateway.binding(caller, endpoint),
@@ -71,28 +83,20 @@ export class PublicServer {
     });
   }
 
-  /** Adds routes to every listener that opens afterwards, behind the check of Host and Origin. */
-  register(plugin: FastifyPluginAsync): void {
-    this.#plugins.push(plugin);
-  }
-
-  async listen(): Promise<void> {
+  async listen(extensions: readonly HttpExtension[]): Promise<void> {
+    this.#extensions = extensions;
     const { tracker } = this;
     const { address, hop, backendOf } = this.options;
-    const { host, port, tls, legacySse, compress, trustProxy = [] } = this.options.settings();
+    const { host, port, tls, compress, trustProxy = [] } = this.options.settings();
     if (compress) this.#compression = new (await import("./list-compression.js")).ListCompression();
-    if (legacySse) {
-      const { SseRoutes } = await import("../features/sse/routes.js");
-      this.#sse = new SseRoutes({ edge: this.#edge, tracker, hop, basePath: address.basePath });
-    }
     const addressOf = behindProxies(trustProxy);
     const app = this.#build(tls, addressOf);
     // Another replica comes by an address, not by the public name, so it skips the Host check.
     if (hop.here.address !== undefined) {
       const route = new HopRoute(tracker, {
         sealer: hop.sealer,
-        questions: this.#edge.legacy.questions,
-        sse: this.#sse,
+        questions: this.edge.legacy.questions,
+        deliver: (message) => extensions.some(({ relayed }) => relayed?.(message)),
         backendOf,
       });
       const routes = [{ method: "POST", url: HOP_PATH, serve: (exchange: Exchange) => route.handle(exchange) }];
@@ -121,16 +125,11 @@ export class PublicServer {
     const { endpoints, tracker } = this;
     const { refusals, jsonReplies } = this.options.settings();
     const admission = { endpoints, tracker, refusals, authenticator: this.options.authenticator };
-    const onEachEndpoint = (
-      path: string,
-      handle: (request: AdmittedRequest) => Promise<void>,
-      method?: string,
-    ): RawRoute[] =>
-      [path, `/servers/:name${path}`].map((url) => ({ url, method, serve: withToken(admission, handle) }));
-    const routes = onEachEndpoint("/mcp", new McpRoute(this.#edge, jsonReplies, this.#compression).serve);
-    if (this.#sse)
-      routes.push(...onEachEndpoint("/sse", this.#sse.open), ...onEachEndpoint("/messages", this.#sse.post, "POST"));
-    return routes;
+    const mcp: EndpointRoute = { path: "/mcp", handle: new McpRoute(this.edge, jsonReplies, this.#compression).serve };
+    return [mcp, ...this.#extensions.flatMap(({ endpointRoutes = [] }) => endpointRoutes)].flatMap(
+      ({ path, method, handle }) =>
+        [path, `/servers/:name${path}`].map((url) => ({ url, method, serve: withToken(admission, handle) })),
+    );
   }
 
   #build(tls: Settings["tls"], addressOf: AddressReader): FastifyInstance {
@@ -153,8 +152,8 @@ export class PublicServer {
       addRequestHooks(guarded, { guard, tracker, addressOf });
       guarded.register(rawRoutes, { tracker, addressOf, routes });
       guarded.register(documents, { endpoints, authenticator });
-      if (authenticator && usesEmbeddedIssuer(settings) && !settings.login) guarded.register(noLogin);
-      for (const plugin of this.#plugins) guarded.register(plugin);
+      if (usesEmbeddedIssuer(settings) && authenticator?.issuerNames.length === 0) guarded.register(noLogin);
+      for (const { routes } of this.#extensions) if (routes) guarded.register(routes);
     });
     return app;
   }

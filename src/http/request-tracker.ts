@@ -30,7 +30,7 @@ export class RequestTracker implements ExchangeHost {
   constructor(
     readonly replica: string,
     readonly limits: () => Limits,
-    readonly observers: readonly Observer[],
+    readonly observers: Observer[],
     readonly log: Log,
     hasRemoteServer?: () => boolean,
   ) {

@@ -1,13 +1,13 @@
 import { createHash } from "node:crypto";
-import type { Parts } from "../app/parts.js";
 import { EMBEDDED_ISSUER } from "../auth/issuers/embedded-issuer.js";
 import { type AccessRecord, callerOf, findAccess, keyIdsOf, SIGN_INS, TOKENS } from "../auth/tokens/access-records.js";
-import type { Sighting } from "../auth/tokens/authenticator.js";
+import type { Authenticator, Sighting } from "../auth/tokens/authenticator.js";
 import type { Revocable, Revocations } from "../auth/tokens/revocations.js";
 import { canonicalAudience, type VerifiedToken } from "../auth/tokens/verified-token.js";
 import { principalOf, subjectOf } from "../protocol/caller.js";
 import { FileLedger } from "../storage/ledger/file-ledger.js";
 import type { Entries, Ledger } from "../storage/ledger/ledger.js";
+import type { ActionContext } from "./actions.js";
 import type { AccessRow } from "./status-format.js";
 
 /** How long an outside issuer's subject is listed after its last call. */
@@ -25,17 +25,24 @@ export interface AccessSources {
   readonly serves?: (resource: string) => boolean;
 }
 
-/** Who has access to a running gateway. */
-export async function accessTo(parts: Parts): Promise<AccessRow[]> {
-  const { gateway, address, authenticator, revocations, ledger, secrets } = parts;
-  const { home, audiences, servers } = gateway.routes.settings;
+/** What only a running gateway has. */
+export interface Running {
+  readonly authenticator: Authenticator | undefined;
+}
+
+/** Who has access. With no gateway running, that is all that the ledger holds, for any URL. */
+export async function accessTo(context: ActionContext, running?: Running): Promise<AccessRow[]> {
+  const { address, revocations, ledger } = context;
+  const { home, audiences, servers } = context.settings();
+  await revocations.refresh();
+  if (!running) return listAccess({ home, ledger, revocations });
+  const { authenticator } = running;
   const others = new Set([audiences, ...servers.map((server) => server.audiences)].flat().map(canonicalAudience));
   // A token for the name that a tunnel had before is refused, and so is one for another gateway of this home.
   const serves = (resource: string): boolean =>
     resource.startsWith(`${canonicalAudience(address.url)}/`) || others.has(resource);
-  await revocations.refresh();
   const seen = authenticator?.seen ?? [];
-  const rows = await listAccess({ home, ledger, revocations, seen, keyIds: keyIdsOf(secrets), serves });
+  const rows = await listAccess({ home, ledger, revocations, seen, keyIds: keyIdsOf(context.secrets), serves });
   return authenticator ? rows : rows.filter(({ kind }) => kind === "owner");
 }
 

@@ -1,9 +1,8 @@
-import { isCall, isProblem, WINDOW_MS } from "../features/status/timeline.js";
 import type { Backend } from "../gateway/backend.js";
 import type { Observer } from "../protocol/call.js";
 import { METHODS } from "../protocol/methods.js";
-import type { RequestRecord } from "../protocol/request-record.js";
-import { ServerHealth } from "./server-health.js";
+import { isCall, isProblem, type RequestRecord } from "../protocol/request-record.js";
+import { ServerHealth, WINDOW_MS } from "./server-health.js";
 import type { Verdict } from "./status-format.js";
 
 /** Every OAuth client begins with a refusal or two. */

@@ -19,7 +19,12 @@ export function tokenArguments({ publicUrl, host, tls }: Settings, baseUrl: stri
  * How to connect each client, with the `scopes` that the policy asks for.
  * None holds a token: an admin token must not lead to one that can call tools.
  */
-export function recipesFor(settings: Settings, baseUrl: string, scopes: readonly string[]): Recipe[] {
+export function recipesFor(
+  settings: Settings,
+  baseUrl: string,
+  scopes: readonly string[],
+  hasLogin: boolean,
+): Recipe[] {
   const connection = { name: connectionName(undefined), url: baseUrl + endpointPath(undefined) };
   const embedded = settings.auth && usesEmbeddedIssuer(settings);
   const scoped = settings.auth && scopes.length > 0;
@@ -34,7 +39,7 @@ export function recipesFor(settings: Settings, baseUrl: string, scopes: readonly
     const print = command("what follows with a token in it", tokenArguments(settings, baseUrl, name));
     return { client: client.title, steps: embedded ? [print, use] : scoped ? [use, fromIssuer] : [use] };
   });
-  if (!settings.login) return recipes;
+  if (!hasLogin) return recipes;
   const add = {
     say: "Add a server or connector with this URL. The client opens a page that asks for a code.",
     code: connection.url,

@@ -1,4 +1,3 @@
-import { WINDOW_MS } from "../features/status/timeline.js";
 import type { Backend } from "../gateway/backend.js";
 import { causeOf, ServerError } from "../gateway/pages.js";
 import type { ListOutcome } from "../gateway/server-lists.js";
@@ -11,6 +10,8 @@ import { errorCode } from "../protocol/reply.js";
 import type { RequestRecord } from "../protocol/request-record.js";
 import type { UpstreamStatus } from "../upstream/upstream.js";
 
+/** How long a failure that nothing has mended is mentioned. */
+export const WINDOW_MS = 5 * 60_000;
 /** Failures weigh this much in all before they are a state of the server, which only a success ends. */
 const LASTING = 6;
 /** A caller who leaves sooner has changed their mind. One who waits for `LONG_WAIT_MS` is evidence alone. */

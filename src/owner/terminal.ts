@@ -2,9 +2,11 @@ import { Command, InvalidArgumentError } from "commander";
 import { homeOf } from "../config/located.js";
 import { parseDuration } from "../config/units.js";
 import { printable, printableJson, quote, SetupError } from "../protocol/errors.js";
+import type { Actions } from "./actions.js";
+import { shellWord } from "./client-configs.js";
 import { ControlClient } from "./control-client.js";
 
-// What the subcommands share. Nothing here loads the settings, so that those which need none start quickly.
+// What the subcommands share.
 
 export interface OwnerFlags {
   readonly port?: number;
@@ -15,14 +17,9 @@ export function ownerCommand(name: string): Command {
   return new Command(name).option("--port <number>", "the gateway's port, where several are running", parsePort);
 }
 
-export function runningGateway({ port }: OwnerFlags): Promise<ControlClient> {
+export function runningGateway<Known extends Actions>({ port }: OwnerFlags): Promise<ControlClient<Known>> {
   const variable = process.env.GATEHOUSE_PORT ?? "";
   return ControlClient.one(homeOf(process.env), port ?? (/^[1-9]\d*$/.test(variable) ? Number(variable) : undefined));
-}
-
-/** The parser of a flag that may be repeated. */
-export function collect(value: string, earlier: string[] = []): string[] {
-  return [...earlier, value];
 }
 
 /** Reads the values of `--scope`. */
@@ -60,4 +57,9 @@ export function columns(rows: readonly (readonly string[])[]): string[] {
 function parsePort(text: string): number {
   if (/^\d{1,5}$/.test(text) && Number(text) <= 65_535) return Number(text);
   throw new InvalidArgumentError("Give a number from 1 to 65535.");
+}
+
+/** How to run this program in another terminal. What npm or npx has started is not on the PATH there. */
+export function ownCommand(): string {
+  return process.env.npm_command ? `node ${shellWord(process.argv[1] ?? "")}` : "gatehouse";
 }

@@ -1,18 +1,20 @@
-import type { Commands } from "../app/commands.js";
-import { plainSettings } from "../app/plain-settings.js";
-import { type IssuedToken, recordToken } from "../auth/tokens/access-records.js";
+import type { IssuedToken } from "../auth/tokens/access-records.js";
 import { DEFAULT_PORT } from "../config/addresses.js";
 import type { Sources } from "../config/load-settings.js";
+import type { Settings } from "../config/settings.js";
 import { messageOf } from "../protocol/errors.js";
-import { SILENT_LOG } from "../protocol/log.js";
 import { loadSecrets } from "../secrets/secret.js";
-import type { StorageSettings } from "../storage/storage.js";
+import type { AccessActions } from "./access-actions.js";
+import type { OwnerClient } from "./actions.js";
 import { ControlClient, severalGateways } from "./control-client.js";
-import { describeToken, issueOwnerToken, issueToken, type TokenRequest, type TokenSettings } from "./tokens.js";
+import type { Issuing, StatusActions } from "./status-actions.js";
+import { describeToken, issueOwnerToken, issueToken, type TokenRequest } from "./tokens.js";
 
 const WAIT_MS = 3000;
 
-type Running = ReturnType<Commands["issuing"]> & { readonly client: ControlClient };
+type Client = ControlClient<AccessActions & StatusActions>;
+type Running = Issuing & { readonly client: Client };
+type Offline = (settings: Settings, work: (owner: OwnerClient<AccessActions>) => Promise<void>) => Promise<void>;
 
 /** Makes tokens outside the gateway's process: for the running gateway's URL, and on record where it will look. */
 export class TokenMinter {
@@ -20,30 +22,29 @@ export class TokenMinter {
   readonly warnings: string[] = [];
 
   private constructor(
-    readonly settings: TokenSettings,
-    readonly gateway: Running | undefined,
+    readonly settings: Settings,
+    readonly offline: Offline,
+    readonly gateway?: Running,
   ) {}
 
-  static async open(sources: Sources): Promise<TokenMinter> {
-    const { flags, env } = sources;
-    const settings =
-      plainSettings(sources) ?? (await import("../config/load-settings.js")).loadSettings(sources).settings;
-    const clients = await ControlClient.all(settings.home, undefined, WAIT_MS);
+  static async open({ flags, env }: Sources, settings: Settings, offline: Offline): Promise<TokenMinter> {
+    const clients: Client[] = await ControlClient.all(settings.home, undefined, WAIT_MS);
     if (settings.publicUrl !== undefined) {
       const running = await Promise.all(clients.map((client) => describe(client).catch(() => undefined)));
       return new TokenMinter(
         settings,
+        offline,
         running.find((gateway) => gateway?.publicUrl === settings.publicUrl),
       );
     }
     const portNamed = flags.port !== undefined || Boolean(env.GATEHOUSE_PORT) || settings.port !== DEFAULT_PORT;
     const client = pick(clients, portNamed ? settings.port : undefined);
-    if (!client) return new TokenMinter(settings, undefined);
+    if (!client) return new TokenMinter(settings, offline);
     try {
       const gateway = await describe(client);
-      return new TokenMinter({ ...settings, publicUrl: gateway.publicUrl }, gateway);
+      return new TokenMinter({ ...settings, publicUrl: gateway.publicUrl }, offline, gateway);
     } catch (error) {
-      const minter = new TokenMinter({ ...settings, port: client.socket.port }, undefined);
+      const minter = new TokenMinter({ ...settings, port: client.socket.port }, offline);
       minter.warnings.push(`the token is for the local address, because ${messageOf(error)}`);
       return minter;
     }
@@ -76,23 +77,18 @@ export class TokenMinter {
       );
     }
     try {
-      const recorded = this.gateway ? this.gateway.client.ask("recordToken", issued) : record(this.settings, issued);
+      const record = (owner: OwnerClient<AccessActions>): Promise<void> => owner.ask("recordToken", issued);
+      const recorded = this.gateway ? record(this.gateway.client) : this.offline(this.settings, record);
       // Where Redis is away, the home will do.
-      await recorded.catch(() => record({ home: this.settings.home }, issued));
+      await recorded.catch(() => this.offline({ ...this.settings, redisUrl: undefined }, record));
     } catch (error) {
       this.warnings.push(`the token works, but \`gatehouse access\` will not list it. ${messageOf(error)}`);
     }
   }
 }
 
-async function record(settings: StorageSettings, issued: IssuedToken): Promise<void> {
-  const { openStorage } = await import("../storage/storage.js");
-  const { ledger, close } = await openStorage(settings, SILENT_LOG);
-  await recordToken(ledger, issued).finally(close);
-}
-
 /** Among several, the usual port is meant unless another is named. */
-function pick(clients: readonly ControlClient[], port: number | undefined): ControlClient | undefined {
+function pick(clients: readonly Client[], port: number | undefined): Client | undefined {
   if (port === undefined && clients.length <= 1) return clients[0];
   const found = clients.filter(({ socket }) => socket.port === (port ?? DEFAULT_PORT));
   if (found.length > 1) throw severalGateways(found);
@@ -100,6 +96,6 @@ function pick(clients: readonly ControlClient[], port: number | undefined): Cont
   return found[0];
 }
 
-async function describe(client: ControlClient): Promise<Running> {
+async function describe(client: Client): Promise<Running> {
   return { ...(await client.ask("issuing")), client };
 }

@@ -3,29 +3,16 @@ import { type IssuedToken, keyIdsOf } from "../auth/tokens/access-records.js";
 import { PublicAddress } from "../config/public-address.js";
 import type { Settings } from "../config/settings.js";
 import { endpointPath } from "../http/endpoints.js";
-import { quote, SetupError } from "../protocol/errors.js";
+import { messageOf, quote, SetupError } from "../protocol/errors.js";
+import type { Log } from "../protocol/log.js";
 import { loadSecrets, type Secrets } from "../secrets/secret.js";
+import type { ActionContext, ActionTable } from "./actions.js";
 import { mintOwnerToken } from "./admin-token.js";
 
 export const TOKEN_HOURS = 12;
 export const TOKEN_MS = TOKEN_HOURS * 3_600_000;
 
-/** All that the making of a token depends on. */
-export type TokenSettings = Pick<
-  Settings,
-  | "host"
-  | "tls"
-  | "port"
-  | "publicUrl"
-  | "auth"
-  | "issuers"
-  | "palette"
-  | "servers"
-  | "home"
-  | "secret"
-  | "previousSecret"
-  | "redisUrl"
->;
+type Giver = ActionContext & { readonly actions: ActionTable; readonly log: Log };
 
 export interface TokenRequest {
   /** Who the token is for. Policy, quotas and the audit log go by it. */
@@ -46,7 +33,7 @@ export function localUser(): string {
 }
 
 /** An endpoint's URL, which is also the audience of its tokens. */
-export function endpointUrl(settings: TokenSettings, server: string | undefined): string {
+export function endpointUrl(settings: Settings, server: string | undefined): string {
   if (settings.port === 0 && !settings.publicUrl)
     throw new SetupError("port 0 says nothing of the audience. Give --port or --public-url.");
   if (server === "") throw new SetupError("the server's name is empty. Name one, or leave it out for /mcp.");
@@ -60,7 +47,7 @@ export function endpointUrl(settings: TokenSettings, server: string | undefined)
 }
 
 /** Makes a token of the embedded issuer. `port` and `publicUrl` must be those of the running gateway. */
-export async function issueToken(settings: TokenSettings, request: TokenRequest): Promise<string> {
+export async function issueToken(settings: Settings, request: TokenRequest): Promise<string> {
   const { subject, scopes = [], ttlMs = TOKEN_MS, server, readOnly } = request;
   if (!usesEmbeddedIssuer(settings))
     throw new SetupError("with an issuer set, the gateway takes no embedded token. Get one from that issuer.");
@@ -93,6 +80,28 @@ export function issueOwnerToken(
   const { token, id, issuedAt: created } = mintOwnerToken(secrets, subject, ttlMs);
   const value = { subject, client, scopes: [], created, lastSeen: null, keyId: keyIdsOf(secrets)[0] };
   return { token, issued: { id, value: { ...value, owner: true }, expires: created + ttlMs } };
+}
+
+/** Makes a token within the running gateway. `client` is what `gatehouse access` will call its holder. */
+export async function giveToken(giver: Giver, client: string, request: TokenRequest): Promise<string> {
+  const { address, secrets } = giver;
+  const token = await issueToken({ ...giver.settings(), port: address.port, publicUrl: address.publicUrl }, request);
+  await record(giver, describeToken(token, client, secrets));
+  return token;
+}
+
+export async function giveOwnerToken(giver: Giver, client: string): Promise<string> {
+  const { token, issued } = issueOwnerToken(giver.secrets, client);
+  await record(giver, issued);
+  return token;
+}
+
+async function record({ actions, log }: Giver, issued: IssuedToken): Promise<void> {
+  await actions
+    .run("recordToken", issued, { role: "owner", by: "gateway" })
+    .catch((error: unknown) =>
+      log.warn({ cause: messageOf(error) }, "a new token works, but `gatehouse access` will not list it"),
+    );
 }
 
 function requireSubject(subject: unknown): void {

@@ -18,19 +18,18 @@ export const Code = {
 
 export type Fault = "caller" | "server" | "gateway";
 
-interface Entry {
+export interface ErrorEntry {
   readonly status: number;
   readonly code: number;
   readonly fault: Fault;
   readonly remedy: string;
 }
 
-function entry(status: number, code: number, fault: Fault, remedy: string): Entry {
+export function entry(status: number, code: number, fault: Fault, remedy: string): ErrorEntry {
   return { status, code, fault, remedy };
 }
 
-/** Every error of the gateway's own, by its stable `data.reason`. */
-export const ERRORS = {
+const CORE_ERRORS = {
   http_invalid: entry(
     400,
     Code.INVALID_REQUEST,
@@ -58,12 +57,6 @@ export const ERRORS = {
     "Use POST. GET needs a legacy session, and a session needs no DELETE.",
   ),
   token_missing: entry(401, Code.UNAUTHENTICATED, "caller", "Send one in the header Authorization: Bearer <token>."),
-  login_refused: entry(
-    400,
-    Code.UNAUTHENTICATED,
-    "caller",
-    "The client was given this as an OAuth error, or on the sign-in page.",
-  ),
   token_misplaced: entry(
     400,
     Code.UNAUTHENTICATED,
@@ -157,12 +150,6 @@ export const ERRORS = {
     Code.UNAVAILABLE,
     "server",
     "Nothing ran. Try again shortly; the gateway's log has the server's last stderr lines.",
-  ),
-  approval_unavailable: entry(
-    503,
-    Code.UNAVAILABLE,
-    "gateway",
-    "Nothing ran. Try again shortly; the gateway's log has the cause.",
   ),
   name_unknown: entry(200, Code.INVALID_PARAMS, "caller", "List again, and use a name or URI from the list."),
   capability_missing: entry(
@@ -267,4 +254,10 @@ export const ERRORS = {
   ),
 } as const;
 
-export type Reason = keyof typeof ERRORS;
+/** A feature adds its reasons to this type, and its entries through `Feature.errors`. */
+export interface Catalogue extends Record<keyof typeof CORE_ERRORS, ErrorEntry> {}
+
+export type Reason = keyof Catalogue;
+
+/** Every error of the gateway's own, by its stable `data.reason`. */
+export const ERRORS = CORE_ERRORS as Catalogue;

@@ -79,3 +79,12 @@ export class RequestRecord {
     if (startup) this.startMs = Math.max(0, startup.readyAt - Math.max(startup.startedAt, this.routedAt));
   }
 }
+
+/** A notification that was taken, or a request for a document, is not a call. */
+export function isCall({ outcome, method, status }: RequestRecord): boolean {
+  return outcome !== "ok" || (method !== undefined && status !== 202);
+}
+
+export function isProblem({ outcome }: RequestRecord): boolean {
+  return outcome !== "ok" && outcome !== "input_required" && outcome !== "cancelled";
+}

@@ -11,8 +11,6 @@ import { type TokenVerifier, usesEmbeddedIssuer } from "./token-verifier.js";
 
 export interface TrustOptions extends Pick<Settings, "issuers" | "introspection"> {
   readonly secrets: Secrets;
-  /** Takes the place of the plain embedded issuer. */
-  readonly embedded?: TokenVerifier | undefined;
   /** Present when `issuers` names any. */
   readonly external?: ExternalIssuers | undefined;
 }
@@ -20,22 +18,25 @@ export interface TrustOptions extends Pick<Settings, "issuers" | "introspection"
 /** Takes each token to the one issuer that may vouch for it. */
 export class TrustedIssuers {
   readonly #external: ExternalIssuers | undefined;
-  readonly #verifiers: readonly TokenVerifier[];
+  #verifiers: readonly TokenVerifier[];
   readonly #introspector: Introspector | undefined;
   readonly #introspectsJwts: boolean;
 
   constructor(options: TrustOptions) {
-    const { secrets, embedded, external, introspection } = options;
+    const { secrets, external, introspection } = options;
     this.#external = external;
     this.#introspector = external?.introspector;
     this.#introspectsJwts = introspection?.jwt ?? false;
-    this.#verifiers = usesEmbeddedIssuer(options)
-      ? [embedded ?? new EmbeddedIssuer(secrets)]
-      : (external?.verifiers ?? []);
+    this.#verifiers = usesEmbeddedIssuer(options) ? [new EmbeddedIssuer(secrets)] : (external?.verifiers ?? []);
   }
 
   get authorizationServers(): string[] {
     return this.#verifiers.flatMap(({ authorizationServer }) => authorizationServer ?? []);
+  }
+
+  /** Puts `verifier` in the place of the one with the same issuer. */
+  replace(verifier: TokenVerifier): void {
+    this.#verifiers = this.#verifiers.map((each) => (each.issuer === verifier.issuer ? verifier : each));
   }
 
   async verify(token: string): Promise<VerifiedToken> {

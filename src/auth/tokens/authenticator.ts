@@ -2,6 +2,7 @@ import { LRUCache } from "lru-cache";
 import type { RevokedSettings } from "../../config/settings.js";
 import type { Caller } from "../../protocol/caller.js";
 import { GatewayError, quote } from "../../protocol/errors.js";
+import type { TokenVerifier } from "../issuers/token-verifier.js";
 import { TrustedIssuers, type TrustOptions } from "../issuers/trusted-issuers.js";
 import { bearerTokenOf } from "./bearer.js";
 import { type RevocationOptions, Revocations } from "./revocations.js";
@@ -64,6 +65,11 @@ export class Authenticator {
       const admitted = this.#admittedAt.get(token);
       return admitted ? { token, at: admitted.at } : [];
     });
+  }
+
+  /** Puts `verifier` in the place of the one with the same issuer. */
+  use(verifier: TokenVerifier): void {
+    this.#issuers.replace(verifier);
   }
 
   /** Rejects with a GatewayError. */

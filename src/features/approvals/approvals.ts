@@ -12,9 +12,6 @@ import { type Approval, ApprovalStore } from "./records.js";
 export const LAPSE_MS = 10 * 60_000;
 const LONGEST_STANDING_MS = 365 * 24 * 60 * 60_000;
 
-/** How the owner proved who they are. */
-export type Decider = { readonly by: "socket" } | { readonly by: "owner-token"; readonly tokenId: string };
-
 export interface Ruling {
   readonly id: string;
   readonly approve: boolean;
@@ -49,7 +46,6 @@ export interface Decided extends ApprovalRow {
 interface ApprovalEvents {
   /** A call has brought this replica a request that it did not have. */
   opened: [ApprovalRow];
-  decided: [Decided, Decider];
 }
 
 export interface ApprovalParts {
@@ -96,7 +92,7 @@ export class Approvals extends EventEmitter<ApprovalEvents> {
   }
 
   /** Of two decisions on one request, the first counts and the second is refused. */
-  async decide(ruling: Ruling, decider: Decider): Promise<Decided> {
+  async decide(ruling: Ruling): Promise<Decided> {
     const { id, forMs } = ruling;
     if (forMs !== undefined && !(Number.isInteger(forMs) && forMs >= 1000 && forMs <= LONGEST_STANDING_MS))
       throw new SetupError("an approval can hold for a time between a second and a year, such as 30m or 8h.");
@@ -119,7 +115,6 @@ export class Approvals extends EventEmitter<ApprovalEvents> {
       );
       return [...approvals.filter((each) => !covered.includes(each)), next];
     });
-    this.emit("decided", decided, decider);
     await Promise.all(covered.map((each) => this.held.erase(each.id)));
     return decided;
   }

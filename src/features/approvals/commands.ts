@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { legibleJson } from "../../json/legible.js";
 import { durationOf, type OwnerFlags, ownerCommand, printLines, runningGateway } from "../../owner/terminal.js";
+import type { ApprovalActions } from "./actions.js";
 import type { OpenRow } from "./approvals.js";
 import { describeRequest, what, who } from "./describe.js";
 
@@ -11,7 +12,7 @@ export function approvalsCommand(): Command {
     .description("list the calls that wait for your approval")
     .option("--json", "print them as JSON")
     .action(async (flags: OwnerFlags) => {
-      const { open, standing } = await (await runningGateway(flags)).ask("approvals");
+      const { open, standing } = await (await runningGateway<ApprovalActions>(flags)).ask("approvals");
       if (flags.json) return printLines("[", ...open.map((row, at) => jsonOf(row, at === open.length - 1)), "]");
       const port = flags.port === undefined ? "" : ` --port ${flags.port}`;
       printLines(
@@ -31,7 +32,7 @@ export function approveCommand(): Command {
     .option("--for <duration>", "let that caller use that tool with any arguments for a time, such as 1h")
     .action(async (id: string, flags: OwnerFlags & { for?: string }) => {
       const forMs = flags.for === undefined ? undefined : durationOf("--for", flags.for);
-      const row = await (await runningGateway(flags)).ask("decide", { id, approve: true, forMs });
+      const row = await (await runningGateway<ApprovalActions>(flags)).ask("decide", { id, approve: true, forMs });
       const extent = forMs === undefined ? "once, with those arguments," : "with any arguments";
       printLines(`Approved: ${who(row)} may call ${what(row)} ${extent} until ${row.expires}.`);
     });
@@ -42,7 +43,7 @@ export function denyCommand(): Command {
     .description("refuse a waiting call, or end an approval that was given for a time")
     .argument("<id>", ID)
     .action(async (id: string, flags: OwnerFlags) => {
-      const row = await (await runningGateway(flags)).ask("decide", { id, approve: false });
+      const row = await (await runningGateway<ApprovalActions>(flags)).ask("decide", { id, approve: false });
       printLines(
         row.outcome === "ended"
           ? `Ended: ${who(row)} needs approval for ${what(row)} again.`

@@ -1,7 +1,9 @@
+import type { Extension } from "../../host/feature.js";
+import type { Host } from "../../host/host.js";
 import { standardError } from "../../log/standard-error.js";
-import type { Log } from "../../protocol/log.js";
-import type { AuditLog } from "../audit/audit-log.js";
-import { type ApprovalParts, type ApprovalRow, Approvals } from "./approvals.js";
+import { messageOf } from "../../protocol/errors.js";
+import { approvalActions, fieldsOf } from "./actions.js";
+import { type ApprovalRow, Approvals } from "./approvals.js";
 import { describeRequest } from "./describe.js";
 import { ApprovalGate } from "./guard.js";
 
@@ -11,29 +13,27 @@ const SHOWN_CHARACTERS = 2000;
 /** A terminal that nobody reads must not fill the memory. */
 const MAX_UNREAD_BYTES = 1024 * 1024;
 
-interface Wiring extends ApprovalParts {
-  readonly audit: AuditLog;
-  readonly log: Log;
-  readonly onTerminal: boolean;
-}
-
 /** Wires approvals to the terminal and the logs. Only the terminal gets the arguments. */
-export function openApprovals({ audit, log, onTerminal, ...parts }: Wiring): ApprovalGate {
-  const approvals = new Approvals(parts);
+export function start(host: Host): Extension {
+  const { log, events, gateway } = host;
+  const approvals = new Approvals(host);
+  const approvalGate = new ApprovalGate(approvals, host.secrets);
   approvals.on("opened", (row) => {
-    if (onTerminal) void announce(approvals, row);
+    if (host.onTerminal) void announce(approvals, row);
     else log.warn(fieldsOf(row), "a call waits for approval. Run: gatehouse approvals");
   });
-  approvals.on("decided", ({ outcome, standing, ...row }, decider) => {
-    const fields = { ...fieldsOf(row), outcome, until: standing ? row.expires : undefined, ...decider };
-    audit.record("approval", fields);
-    log.info(fields, "the owner has decided on a call");
+  events.on("revoked", (isHolder) => {
+    if (!gateway.routes.policy.asks) return;
+    approvals.withdraw(isHolder).catch((error: unknown) => {
+      log.error({ cause: messageOf(error) }, "a revoked caller's approvals still stand. See: gatehouse approvals");
+    });
   });
-  return new ApprovalGate(approvals, parts.secrets);
-}
-
-function fieldsOf({ id, issuer, subject, server, name }: ApprovalRow): object {
-  return { approvalId: id, issuer, subject, server, name };
+  const help = "Calls that wait for the owner's decision.";
+  return {
+    approvalGate,
+    actions: approvalActions(approvals, log),
+    readings: [{ name: "approvals_waiting", help, type: "gauge", read: () => approvalGate.waiting }],
+  };
 }
 
 /** This is no log line, so it shows at any log level. */

@@ -4,6 +4,7 @@ import { toText } from "../../json/json-text.js";
 import { LineFile } from "../../log/line-file.js";
 import type { RefusalSummary, RefusalWriter } from "../../log/refusal-floods.js";
 import { loggedName, roundedDuration } from "../../log/request-log.js";
+import type { AuditEntry } from "../../owner/events.js";
 import type { Call } from "../../protocol/call.js";
 import { type Claims, claimsNamed, clientIdOf, isText, tokenIdOf } from "../../protocol/claims.js";
 import { excerpt, messageOf, SetupError } from "../../protocol/errors.js";
@@ -35,7 +36,7 @@ export class AuditLog implements RefusalWriter {
     this.#settings = settings;
     if (file?.path === this.#file?.path) return;
     // The reload that turns the log off, or moves it, is the last entry of the old file.
-    this.reloaded(true);
+    this.record({ event: "reload", outcome: "ok" });
     this.flush();
     this.#file = file;
   }
@@ -85,16 +86,12 @@ export class AuditLog implements RefusalWriter {
   }
 
   summarized(summary: RefusalSummary): void {
-    this.record("refusals", { ...summary, decision: "deny" });
-  }
-
-  reloaded(applied: boolean): void {
-    this.record("reload", { outcome: applied ? "ok" : "failed" });
+    this.record({ event: "refusals", ...summary, decision: "deny" });
   }
 
   /** Adds an entry that is not about a request. */
-  record(event: string, fields: object): void {
-    this.#file?.append(JSON.stringify({ version: VERSION, time: this.#timestamp(), event, ...fields }));
+  record(entry: AuditEntry): void {
+    this.#file?.append(JSON.stringify({ version: VERSION, time: this.#timestamp(), ...entry }));
   }
 
   flush(): void {

@@ -1,6 +1,5 @@
 import { Command } from "commander";
-import { addSettingFlags, givenFlags } from "../../cli/flags.js";
-import { collect } from "../../owner/terminal.js";
+import { addSettingFlags, collect, givenFlags } from "../../config/flags.js";
 import { type CheckFlags, DEFAULT_TIMEOUT } from "./plan.js";
 
 const NOTES = `

@@ -1,7 +1,12 @@
 import { type Command, Option } from "commander";
-import { collect, durationOf, type OwnerFlags, ownerCommand, runningGateway, scopesOf } from "../../owner/terminal.js";
+import { collect } from "../../config/flags.js";
+import { loadSettings } from "../../config/load-settings.js";
+import type { Cli } from "../../host/host.js";
+import { ControlClient } from "../../owner/control-client.js";
+import { durationOf, type OwnerFlags, ownerCommand, runningGateway, scopesOf } from "../../owner/terminal.js";
 import { TokenMinter } from "../../owner/token-minter.js";
-import { INVITATION_MINUTES, type Invite, type InviteRequest, inviteThroughLedger } from "./invite.js";
+import { SetupError } from "../../protocol/errors.js";
+import { INVITATION_MINUTES, type Invite, type InviteRequest, type LoginActions } from "./actions.js";
 
 interface InviteFlags extends OwnerFlags {
   readonly subject?: string;
@@ -12,7 +17,7 @@ interface InviteFlags extends OwnerFlags {
   readonly publicUrl?: string;
 }
 
-export function inviteCommand(): Command {
+export function inviteCommand(cli: Cli): Command {
   const publicUrl = new Option("--public-url <url>", "the gateway's URL, for one that has no control socket");
   return ownerCommand("invite")
     .description("print a one-time code, with which one client can sign in")
@@ -24,7 +29,7 @@ export function inviteCommand(): Command {
     .addOption(publicUrl.conflicts("port"))
     .action(async (flags: InviteFlags) => {
       const { subject, scope, server, readOnly, ttl } = flags;
-      const { code, url } = await inviteBy(flags, {
+      const { code, url } = await inviteBy(cli, flags, {
         subject,
         scopes: scopesOf(scope),
         server,
@@ -37,12 +42,15 @@ export function inviteCommand(): Command {
     });
 }
 
-async function inviteBy({ publicUrl, ...flags }: InviteFlags, request: InviteRequest): Promise<Invite> {
-  if (publicUrl === undefined) return (await runningGateway(flags)).ask("invite", request);
-  const { gateway, settings } = await TokenMinter.open({
-    flags: { publicUrl },
-    env: process.env,
-    serversOptional: true,
-  });
-  return gateway ? gateway.client.ask("invite", request) : inviteThroughLedger(settings, request);
+async function inviteBy(cli: Cli, { publicUrl, ...flags }: InviteFlags, request: InviteRequest): Promise<Invite> {
+  if (publicUrl === undefined) return inviteAt(await runningGateway(flags), request);
+  const sources = { flags: { publicUrl }, env: process.env, serversOptional: true };
+  const { gateway, settings } = await TokenMinter.open(sources, loadSettings(sources).settings, cli.offline);
+  if (gateway) return inviteAt(new ControlClient(gateway.client.socket, gateway.client.waitMs), request);
+  return cli.offline<LoginActions, Invite>(settings, (owner) => owner.ask("invite", request));
+}
+
+async function inviteAt(gateway: ControlClient<LoginActions>, request: InviteRequest): Promise<Invite> {
+  if (await gateway.has("invite")) return gateway.ask("invite", request);
+  throw new SetupError("the running gateway has no login. Start it with --login.");
 }

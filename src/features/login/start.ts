@@ -1,33 +1,58 @@
-import type { Parts } from "../../app/parts.js";
 import { canonicalAudience } from "../../auth/tokens/verified-token.js";
+import { isLoopback } from "../../config/addresses.js";
+import type { Extension } from "../../host/feature.js";
+import type { Host } from "../../host/host.js";
+import { ownCommand } from "../../owner/terminal.js";
+import { messageOf, printable } from "../../protocol/errors.js";
 import type { LedgerError } from "../../storage/ledger/ledger.js";
+import { INVITATION_MINUTES, type LoginActions, loginActions } from "./actions.js";
 import type { LoginEndpoint } from "./context.js";
 import { Login } from "./login.js";
+import { LoginIssuer } from "./login-issuer.js";
 import { loginRoutes } from "./routes.js";
 
-export { LoginIssuer } from "./login-issuer.js";
-
-/** Adds the login to a gateway that does not listen yet. */
-export async function addLogin(parts: Parts, onTerminal: boolean): Promise<void> {
-  const { gateway, server, address, secrets, ledger, revocations } = parts;
+export async function start(host: Host): Promise<Extension> {
+  const { settings, address, secrets, ledger, revocations } = host;
   // A terminal announces each sign-in, at any log level.
-  const log = onTerminal && !parts.log.isLevelEnabled("warn") ? parts.log.child({}, { level: "warn" }) : parts.log;
+  const log = host.onTerminal && !host.log.isLevelEnabled("warn") ? host.log.child({}, { level: "warn" }) : host.log;
   // Every replica must know the id before the first token names it. Redis may yet come back, but a home will not mend.
   await ledger.identify().catch((error: LedgerError) => {
     if (!ledger.shared || error.damaged) throw error;
   });
   const login = new Login({
-    ...{ address, secrets, ledger, revocations, log },
-    settings: () => gateway.routes.settings,
-    endpointOf: (resource) => endpointOf(parts, canonicalAudience(resource)),
+    ...{ settings, address, secrets, ledger, revocations, log },
+    endpointOf: (resource) => endpointOf(host, canonicalAudience(resource)),
   });
-  server.register((app) => loginRoutes(app, login));
+  return {
+    verifier: new LoginIssuer(secrets, address),
+    routes: (app) => loginRoutes(app, login),
+    actions: loginActions(host),
+    banner: () => howToSignIn(host),
+  };
 }
 
 /** The public URL alone, or its origin, means `/mcp`. */
-function endpointOf({ gateway, server: { endpoints }, address }: Parts, resource: string): LoginEndpoint | undefined {
+function endpointOf({ settings, http: { endpoints }, address }: Host, resource: string): LoginEndpoint | undefined {
   if (resource === address.url || resource === new URL(address.url).origin) return endpoints.find(undefined);
-  const { palette, servers } = gateway.routes.settings;
+  const { palette, servers } = settings();
   const names = palette ? servers.map(({ name }) => name) : [];
   return [undefined, ...names].map((name) => endpoints.find(name)).find(({ url }) => url === resource);
+}
+
+async function howToSignIn({ gateway, address, actions }: Host): Promise<string> {
+  const command = `${ownCommand()} invite --port ${address.port}`;
+  try {
+    const { url, code } = await actions.as<LoginActions>("gateway").ask("invite", {});
+    const scopes = gateway.routes.policy.restricts ? ", and gives no scopes" : "";
+    const clients = isLoopback(new URL(url).hostname)
+      ? "Claude Code or another client on this machine"
+      : "ChatGPT, claude.ai, Claude Code or another client";
+    return [
+      `To sign in from ${clients}, give it the URL, and type the code into the page that opens.`,
+      `  URL:  ${url}\n  Code: ${code}`,
+      `The code works once, within ${INVITATION_MINUTES} minutes${scopes}. For another: ${command}`,
+    ].join("\n\n");
+  } catch (error) {
+    return printable(`There is no code to sign in with yet: ${messageOf(error)} Make one with: ${command}`);
+  }
 }

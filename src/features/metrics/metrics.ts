@@ -1,41 +1,15 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import type { Reading } from "../../host/feature.js";
 import type { Observer } from "../../protocol/call.js";
 import { ERRORS } from "../../protocol/error-catalogue.js";
 import { METHODS } from "../../protocol/methods.js";
-import { PRODUCT } from "../../protocol/product.js";
 import type { Outcome, RequestRecord } from "../../protocol/request-record.js";
 
 const PREFIX = "gatehouse_";
 const OUTCOMES: Outcome[] = ["ok", "input_required", "tool_error", "server_error", "refused", "failed", "cancelled"];
 const APPROVAL_OUTCOMES = ["approved", "denied", "pending", "abandoned"];
-const TUNNEL_STATES = ["starting", "up", "unverified", "down"];
-const WORKER_STATES = ["starting", "ready", "retiring"];
 /** In seconds, from a tool that answers at once to the default timeout. */
 const BUCKETS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
-
-export interface ServerReading {
-  readonly name: string;
-  readonly state: string;
-  readonly calls: number;
-  readonly queued: number;
-  readonly parked: number;
-  readonly refusedQuestions: number;
-  readonly restarts: number;
-  readonly evictions: Readonly<Record<string, number>>;
-  readonly workers: readonly { readonly state: string }[];
-}
-
-/** What is read off the running gateway at each scrape. */
-export interface Readings {
-  servers(): readonly ServerReading[];
-  streams(): number;
-  tunnel(): { readonly state: string } | undefined;
-  waitingForApproval(): number;
-  readonly redis: { readonly up: boolean; readonly outages: number } | undefined;
-}
-
-type Labels = Record<string, string>;
-type Sample = readonly [Labels, number];
 
 /** Counts finished requests, in Prometheus's terms. */
 export class Metrics implements Observer {
@@ -81,6 +55,17 @@ export class Metrics implements Observer {
       (outcome === "refused" ? this.#refusals : this.#failures).inc({ reason: error.reason });
   }
 
+  add({ name, help, type, labels = [], read }: Reading): void {
+    const collect = (): void => {
+      const samples = read();
+      metric.reset();
+      for (const [each, value] of typeof samples === "number" ? [[{}, samples] as const] : samples)
+        metric.inc(each, value);
+    };
+    const options = { name: PREFIX + name, help, labelNames: labels, registers: [this.registry], collect };
+    const metric: Counter | Gauge = type === "counter" ? new Counter(options) : new Gauge(options);
+  }
+
   #counter(name: string, help: string, labelNames: string[]): Counter {
     return new Counter({ name: PREFIX + name, help, labelNames, registers: [this.registry] });
   }
@@ -90,80 +75,4 @@ function approvalOutcome({ sentAt, reason }: RequestRecord): string {
   if (sentAt !== undefined) return "approved";
   if (reason === "approval_denied") return "denied";
   return reason === "approval_pending" ? "pending" : "abandoned";
-}
-
-/** Adds the metrics that are read off the running gateway at each scrape. */
-export function addReadings(registry: Registry, readings: Readings): Registry {
-  const { servers, streams, tunnel, waitingForApproval, redis } = readings;
-  const add = (
-    Type: typeof Counter | typeof Gauge,
-    name: string,
-    help: string,
-    labelNames: string[],
-    read: () => Sample[],
-  ): void => {
-    const collect = (): void => {
-      metric.reset();
-      for (const [labels, value] of read()) metric.inc(labels, value);
-    };
-    const metric: Counter | Gauge = new Type({ name: PREFIX + name, help, labelNames, registers: [registry], collect });
-  };
-  const byServer = (read: (server: ServerReading) => number) => (): Sample[] =>
-    servers().map((server) => [{ server: server.name }, read(server)]);
-  const alone = (read: () => number) => (): Sample[] => [[{}, read()]];
-
-  const perServer: [string, string, (server: ServerReading) => number][] = [
-    ["server_failing", "1 while the server fails to start.", ({ state }) => Number(state === "failing")],
-    ["calls_in_flight", "Calls that a worker has.", ({ calls, queued }) => calls - queued],
-    ["queue_depth", "Calls that wait for a worker.", ({ queued }) => queued],
-    ["parked_questions", "Calls that wait inside a worker for a client's answer.", ({ parked }) => parked],
-  ];
-  for (const [name, help, read] of perServer) add(Gauge, name, help, ["server"], byServer(read));
-  add(Gauge, "workers", "Server processes.", ["server", "state"], () => servers().flatMap(workers));
-  const restarts = byServer((server) => server.restarts);
-  add(Counter, "worker_restarts_total", "Workers that ended without being asked to.", ["server"], restarts);
-  add(
-    Counter,
-    "worker_evictions_total",
-    "Healthy workers that the gateway evicted or replaced.",
-    ["server", "reason"],
-    () =>
-      servers().flatMap(({ name, evictions }) =>
-        Object.entries(evictions).map(([reason, count]): Sample => [{ server: name, reason }, count]),
-      ),
-  );
-  const refused = byServer((server) => server.refusedQuestions);
-  add(Counter, "refused_questions_total", "Questions that no client could be given.", ["server"], refused);
-  add(Gauge, "approvals_waiting", "Calls that wait for the owner's decision.", [], alone(waitingForApproval));
-  if (redis) {
-    const [up, outages] = [alone(() => Number(redis.up)), alone(() => redis.outages)];
-    add(Gauge, "redis_up", "1 while Redis answers.", [], up);
-    add(Counter, "redis_outages_total", "Times that Redis went away.", [], outages);
-  }
-  add(Gauge, "open_streams", "Open event streams.", [], alone(streams));
-  if (tunnel()) {
-    add(Gauge, "tunnel_state", "1 for the state that the tunnel is in.", ["state"], () =>
-      TUNNEL_STATES.map((state) => [{ state }, Number(tunnel()?.state === state)]),
-    );
-  }
-
-  // prom-client's default metrics would start a timer and a GC observer that nothing can stop.
-  add(Gauge, "build_info", "Always 1.", ["version"], () => [[{ version: PRODUCT.version }, 1]]);
-  add(Counter, "process_cpu_seconds_total", "CPU time, without the workers'.", [], alone(cpuSeconds));
-  add(Gauge, "process_resident_memory_bytes", "Memory, without the workers'.", [], alone(process.memoryUsage.rss));
-  const startedAt = alone(() => Math.round(performance.timeOrigin / 1000));
-  add(Gauge, "process_start_time_seconds", "When the process started, in Unix time.", [], startedAt);
-  return registry;
-}
-
-function workers({ name, workers }: ServerReading): Sample[] {
-  return WORKER_STATES.map((state) => [
-    { server: name, state },
-    workers.filter((worker) => worker.state === state).length,
-  ]);
-}
-
-function cpuSeconds(): number {
-  const { user, system } = process.cpuUsage();
-  return (user + system) / 1e6;
 }

@@ -1,6 +1,8 @@
-import type { Parts } from "../../app/parts.js";
+import * as z from "zod";
 import type { Backend } from "../../gateway/backend.js";
+import type { Gateway } from "../../gateway/gateway.js";
 import { allPages, causeOf } from "../../gateway/pages.js";
+import { type Action, change, query } from "../../owner/actions.js";
 import { ownCall } from "../../protocol/call.js";
 import { NOBODY } from "../../protocol/caller.js";
 import { GatewayError, quote, SetupError } from "../../protocol/errors.js";
@@ -18,7 +20,26 @@ export interface PinReport {
   readonly problem: string | undefined;
 }
 
-export function listPins({ gateway }: Parts): Promise<PinReport[]> {
+const acceptance = z.object({ server: z.string(), digest: z.string().optional() });
+
+export type PinActions = {
+  pins: Action<void, PinReport[]>;
+  acceptPins: Action<z.output<typeof acceptance>, string[]>;
+};
+
+export function pinActions(gateway: Gateway): PinActions {
+  return {
+    pins: query({ run: () => listPins(gateway) }),
+    acceptPins: change({
+      input: acceptance,
+      widens: () => true,
+      run: (input) => acceptPins(gateway, input),
+      audit: (names, { server }) => names.map((name) => ({ event: "pin", server, name, outcome: "accepted" })),
+    }),
+  };
+}
+
+function listPins(gateway: Gateway): Promise<PinReport[]> {
   const pinned = [...gateway.routes.backends.values()].filter(({ settings }) => settings.pinTools);
   return Promise.all(
     pinned.map(async (backend) => {
@@ -28,10 +49,7 @@ export function listPins({ gateway }: Parts): Promise<PinReport[]> {
   );
 }
 
-export async function acceptPins(
-  { gateway }: Parts,
-  input: { server: string; digest?: string | undefined },
-): Promise<string[]> {
+async function acceptPins(gateway: Gateway, input: z.output<typeof acceptance>): Promise<string[]> {
   const backend = gateway.routes.backends.get(input.server);
   if (!backend?.settings.pinTools)
     throw new SetupError(`no server ${quote(input.server)} has pinned tools. gatehouse pins names those that do.`);

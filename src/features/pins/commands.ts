@@ -5,7 +5,7 @@ import { BYTES, type Json, toText } from "../../json/json-text.js";
 import { legible } from "../../json/legible.js";
 import { shellWord } from "../../owner/client-configs.js";
 import { type OwnerFlags, ownerCommand, printJson, printLines, runningGateway } from "../../owner/terminal.js";
-import type { PinReport } from "./actions.js";
+import type { PinActions, PinReport } from "./actions.js";
 import type { ToolChange } from "./tool-pins.js";
 
 export function pinsCommand(): Command {
@@ -15,7 +15,7 @@ export function pinsCommand(): Command {
     .option("--digest <digest>", "accept them only if they are still as gatehouse pins showed them")
     .action(async (server: string, _flags, command: Command) => {
       const flags = command.optsWithGlobals<OwnerFlags & { digest?: string }>();
-      const names = await (await runningGateway(flags)).ask("acceptPins", { server, digest: flags.digest });
+      const names = await (await runningGateway<PinActions>(flags)).ask("acceptPins", { server, digest: flags.digest });
       printLines(names.length > 0 ? `Accepted: ${legible(names.join(", "))}` : "No tool is waiting to be accepted.");
     });
   return ownerCommand("pins")
@@ -23,7 +23,7 @@ export function pinsCommand(): Command {
     .option("--json", "print them as JSON")
     .addCommand(accept)
     .action(async (flags: OwnerFlags) => {
-      const reports = await (await runningGateway(flags)).ask("pins");
+      const reports = await (await runningGateway<PinActions>(flags)).ask("pins");
       if (flags.json) printJson(reports);
       else if (reports.length === 0) printLines("No server has pinned tools. Use --pin-tools, or a server's pinTools.");
       else printLines(...reports.flatMap((report) => describe(report, flags)).map(legible));

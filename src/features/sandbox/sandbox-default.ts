@@ -1,5 +1,5 @@
-import { exposuresOf } from "../../app/exposure.js";
 import type { ServerSettings, Settings } from "../../config/settings.js";
+import { exposuresOf } from "../../owner/exposure.js";
 import { messageOf, SetupError } from "../../protocol/errors.js";
 import type { Log } from "../../protocol/log.js";
 

@@ -1,7 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { VerifiedToken } from "../../auth/tokens/verified-token.js";
-import type { PostedMessage } from "../../cluster/hop-format.js";
 import type { Edge } from "../../edge/edge.js";
 import { SESSION_HEADER } from "../../edge/legacy/sessions.js";
 import type { RequestContext, Responder } from "../../edge/responder.js";
@@ -20,6 +19,18 @@ import { responseText } from "../../protocol/envelope.js";
 import type { GatewayError } from "../../protocol/errors.js";
 import { errorReply, type Reply } from "../../protocol/reply.js";
 import type { RequestRecord } from "../../protocol/request-record.js";
+
+/** What a client of the 2024 transport has posted, for the replica that holds its stream. */
+export interface PostedMessage {
+  readonly connection: string;
+  readonly caller: Caller;
+  /** What a revocation knows the poster's token by. */
+  readonly tokenFacts: { tokenId: string | undefined; issuedAt: number | undefined; expiresAt: number } | undefined;
+  readonly address: string | undefined;
+  readonly trace: Record<"traceparent" | "tracestate", string | undefined>;
+  /** Its bytes, one in each character. */
+  readonly body: string;
+}
 
 /** Answers one posted message, or the GET itself, on the stream that they all share. */
 class StreamResponder implements Responder {

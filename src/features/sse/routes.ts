@@ -1,4 +1,4 @@
-import type { PostedMessage, ReplicaRef } from "../../cluster/hop-format.js";
+import type { ReplicaRef } from "../../cluster/hop-format.js";
 import type { HopSender } from "../../cluster/hop-sender.js";
 import type { Edge } from "../../edge/edge.js";
 import type { AdmittedRequest } from "../../http/admission.js";
@@ -7,7 +7,7 @@ import { requireJsonBody } from "../../http/request-headers.js";
 import type { RequestTracker } from "../../http/request-tracker.js";
 import { GatewayError } from "../../protocol/errors.js";
 import { Sealer } from "../../secrets/seal.js";
-import { SseConnection } from "./connection.js";
+import { type PostedMessage, SseConnection } from "./connection.js";
 
 /** A message address is good for as long as its stream is open, so its seal needs no expiry of its own. */
 const ADDRESS_MS = 10 * 365 * 24 * 60 * 60 * 1000;

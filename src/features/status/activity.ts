@@ -1,8 +1,8 @@
 import { loggedName } from "../../log/request-log.js";
 import type { CallRecord, Problem } from "../../owner/status-format.js";
 import type { Observer } from "../../protocol/call.js";
-import type { RequestRecord } from "../../protocol/request-record.js";
-import { isCall, isProblem, STEP_MS, Timeline } from "./timeline.js";
+import { isCall, isProblem, type RequestRecord } from "../../protocol/request-record.js";
+import { STEP_MS, Timeline } from "./timeline.js";
 
 const KEPT_CALLS = 50;
 const KEPT_OF_A_PROBLEM = 5;

@@ -1,84 +1,58 @@
-import { endpointPath } from "../../http/endpoints.js";
-import type { RequestTracker } from "../../http/request-tracker.js";
-import { AdminServer, type AdminServerParts } from "../../owner/admin-server.js";
-import { type Health, verdictOf } from "../../owner/health.js";
-import type { OwnerActions } from "../../owner/owner-routes.js";
+import * as z from "zod";
+import type { Extension } from "../../host/feature.js";
+import type { Host } from "../../host/host.js";
+import { type Actor, query } from "../../owner/actions.js";
 import { recipesFor } from "../../owner/recipes.js";
-import { serverRecords } from "../../owner/server-records.js";
+import type { GatewayStatus } from "../../owner/status-actions.js";
 import type { Status } from "../../owner/status-format.js";
-import type { Observer } from "../../protocol/call.js";
-import { PRODUCT } from "../../protocol/product.js";
-import type { Store } from "../../storage/store.js";
-import { addReadings, Metrics } from "../metrics/metrics.js";
 import { Activity } from "./activity.js";
+import { readPageFiles } from "./page-files.js";
 import { PaletteSurvey } from "./palette-survey.js";
 import { WINDOW_MS } from "./timeline.js";
 
-interface AdminParts extends AdminServerParts {
-  readonly store: Store;
-  readonly health: Health;
-}
+export function start({ gateway, store, address, health, actions, http: { tracker } }: Host): Extension {
+  const activity = new Activity();
+  const survey = new PaletteSurvey(gateway, store);
+  const startedAt = Date.now();
 
-/** All that `--admin-port` turns on. Without it, none of this is loaded. */
-export class Admin {
-  readonly #metrics = new Metrics();
-  readonly #activity = new Activity();
-  readonly observers: readonly Observer[] = [this.#metrics, this.#activity];
-  readonly #startedAt = Date.now();
-  #listener: AdminServer | undefined;
-
-  constructor(
-    readonly port: number,
-    readonly parts: AdminParts,
-  ) {}
-
-  async listen(tracker: RequestTracker, tunnel: () => Status["tunnel"], owner: OwnerActions): Promise<AdminServer> {
-    const { gateway, store } = this.parts;
-    const survey = new PaletteSurvey(gateway, store);
-    this.#listener = new AdminServer(this.parts, {
-      metrics: addReadings(this.#metrics.registry, {
-        servers: () => gateway.status(),
-        streams: () => tracker.streams,
-        tunnel,
-        waitingForApproval: () => gateway.waitingForApproval,
-        redis: store.link,
-      }),
-      status: () => ({ ...this.#status(tracker, survey), tunnel: tunnel() }),
-      palette: () => survey.measure(),
-      calls: (filter) => this.#activity.find(filter),
-      owner,
-    });
-    await this.#listener.listen(this.port);
-    return this.#listener;
-  }
-
-  async close(): Promise<void> {
-    this.#activity.close();
-    await this.#listener?.close();
-  }
-
-  #status(tracker: RequestTracker, survey: PaletteSurvey): Omit<Status, "role"> {
-    const { timeline, calls, problems } = this.#activity;
-    const { gateway, address, health } = this.parts;
-    const { concerns } = health;
+  const overview = async (_input: unknown, actor: Actor): Promise<Status> => {
+    const { pid, summaries, ...status } = (await actions.run("status", undefined, actor)) as GatewayStatus;
+    const { settings, policy } = gateway.routes;
     return {
-      verdict: verdictOf(concerns),
-      concerns,
-      version: PRODUCT.version,
+      ...status,
+      role: actor.role === "owner" ? "owner" : "admin",
+      concerns: health.concerns,
       replica: tracker.replica,
-      url: address.url + endpointPath(undefined),
       time: Date.now(),
-      startedAt: this.#startedAt,
-      asks: gateway.routes.policy.asks,
+      startedAt,
+      asks: policy.asks,
       draining: tracker.draining,
       streams: tracker.streams,
-      servers: serverRecords(gateway.routes),
       windowMs: WINDOW_MS,
-      timeline: timeline.points,
-      calls,
-      problems,
-      recipes: recipesFor(gateway.routes.settings, address.url, gateway.routes.policy.scopesFor(undefined)),
+      timeline: activity.timeline.points,
+      calls: activity.calls,
+      problems: activity.problems,
+      recipes: recipesFor(settings, address.url, policy.scopesFor(undefined), actions.all.has("invite")),
       paletteVersion: survey.version,
     };
-  }
+  };
+
+  return {
+    observer: activity,
+    actions: {
+      overview: query({ route: "GET /api/status", role: "view", run: overview }),
+      palette: query({ route: "GET /api/palette", role: "view", run: () => survey.measure() }),
+      recentCalls: query({
+        route: "GET /api/calls",
+        role: "view",
+        input: z.object({ filter: z.coerce.string().default("") }),
+        run: ({ filter }) => activity.find(filter),
+      }),
+    },
+    async page(app) {
+      for (const { path, type, body } of readPageFiles())
+        app.get(path, (_request, reply) => reply.type(type).send(body));
+    },
+    close: () => activity.close(),
+  };
 }

@@ -9,15 +9,6 @@ const BINS_PER_DOUBLING = 8;
 const LOWEST_DOUBLING = -5;
 const BINS = 27 * BINS_PER_DOUBLING;
 
-/** A notification that was taken, or a request for a document, is not a call. */
-export function isCall({ outcome, method, status }: RequestRecord): boolean {
-  return outcome !== "ok" || (method !== undefined && status !== 202);
-}
-
-export function isProblem({ outcome }: RequestRecord): boolean {
-  return outcome !== "ok" && outcome !== "input_required" && outcome !== "cancelled";
-}
-
 /** The rate and latency of the last few minutes, in constant memory. */
 export class Timeline {
   readonly #points: Point[] = [];

@@ -1,25 +1,47 @@
-import type { Parts } from "../../app/parts.js";
+import type { Extension } from "../../host/feature.js";
+import type { Host } from "../../host/host.js";
 import { warning } from "../../owner/health.js";
+import type { Verdict } from "../../owner/status-format.js";
 import { PROBE_PATH } from "./probe.js";
-import type { Tunnel } from "./tunnel.js";
+import { Tunnel, type TunnelStatus } from "./tunnel.js";
 
-export { Tunnel } from "./tunnel.js";
+const STATES = ["starting", "up", "unverified", "down"];
 
-/** Adds the probe's route and the tunnel's part of the verdict to a gateway that does not listen yet. */
-export function addTunnel({ server, health }: Parts, tunnel: Tunnel): void {
-  server.register(async (app) => {
-    app.get(PROBE_PATH, (_request, reply) => reply.header("cache-control", "no-store").send(tunnel.probe.nonce));
-  });
-  health.add(() => {
-    const { state, problem = "" } = tunnel.status;
-    if (state === "up") return undefined;
-    // An engine that is being started again after a failure carries nothing either.
-    if (state !== "unverified" && problem) return { level: "failing", text: `The tunnel is down: ${problem}` };
-    return warning(`The tunnel is ${state}. ${problem}`.trim());
-  });
+export function start({ settings, env, address, log, http, events }: Host): Extension {
+  const tunnel = new Tunnel(settings(), env, address, log);
+  address.learned = true;
+  tunnel.on("probed", () => events.emit("reachable"));
+  return {
+    async routes(app) {
+      app.get(PROBE_PATH, (_request, reply) => reply.header("cache-control", "no-store").send(tunnel.probe.nonce));
+    },
+    concerns: [() => concernOf(tunnel.status)],
+    readings: [
+      {
+        name: "tunnel_state",
+        help: "1 for the state that the tunnel is in.",
+        type: "gauge",
+        labels: ["state"],
+        read: () => STATES.map((state) => [{ state }, Number(tunnel.status.state === state)]),
+      },
+    ],
+    status: () => ({ tunnel: tunnel.status }),
+    summary() {
+      const { engine, state, problem } = tunnel.status;
+      return `tunnel: ${state}, through ${engine}${problem ? `. ${problem}` : ""}`;
+    },
+    async listening() {
+      const { callerHeader } = tunnel.driver;
+      tunnel.start(callerHeader ? await http.listenForTunnel(callerHeader) : http.port);
+    },
+    ready: async () => tunnel.ready,
+    close: () => tunnel.close(),
+  };
 }
 
-export async function startTunnel({ server }: Parts, tunnel: Tunnel): Promise<void> {
-  const { callerHeader } = tunnel.driver;
-  tunnel.start(callerHeader ? await server.listenForTunnel(callerHeader) : server.port);
+function concernOf({ state, problem = "" }: TunnelStatus): Verdict | undefined {
+  if (state === "up") return undefined;
+  // An engine that is being started again after a failure carries nothing either.
+  if (state !== "unverified" && problem) return { level: "failing", text: `The tunnel is down: ${problem}` };
+  return warning(`The tunnel is ${state}. ${problem}`.trim());
 }

@@ -2,7 +2,7 @@ import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { Command } from "commander";
 import { describe, expect, test } from "vitest";
-import { addSettingFlags, givenFlags } from "../../../src/cli/flags.ts";
+import { addSettingFlags, givenFlags } from "../../../src/config/flags.ts";
 import { FLAGS, flagOf, variableOf } from "../../../src/config/names.ts";
 import { parseBytes, parseDuration } from "../../../src/config/units.ts";
 import { folder, load, oneServer, ref, refusal } from "./load.js";

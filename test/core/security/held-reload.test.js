@@ -1,8 +1,8 @@
 import { mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { warningsFor } from "../../../src/app/warnings.ts";
 import { loadSettings } from "../../../src/config/load-settings.ts";
+import { warningsFor } from "../../../src/owner/warnings.ts";
 import { fixture, runGatehouse, startGateway, tempDir, writeConfig } from "../../support/index.js";
 import { verdict } from "./setup.js";
 

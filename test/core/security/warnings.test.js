@@ -1,8 +1,8 @@
 import { existsSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { warningsFor } from "../../../src/app/warnings.ts";
 import { loadSettings } from "../../../src/config/load-settings.ts";
+import { warningsFor } from "../../../src/owner/warnings.ts";
 import { loadSecrets } from "../../../src/secrets/secret.ts";
 import { fixture, newSecret, startGateway, tempDir, writeConfig } from "../../support/index.js";
 import { reload } from "./setup.js";

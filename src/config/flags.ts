@@ -1,7 +1,12 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { limitsFrom } from "../config/layers.js";
-import { type Description, FLAGS, flagOf, variableOf } from "../config/names.js";
-import { collect } from "../owner/terminal.js";
+
+/** The parser of a flag that may be repeated. */
+export function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
+import { limitsFrom } from "./layers.js";
+import { type Description, FLAGS, flagOf, variableOf } from "./names.js";
 
 function toOption({ key, flag, repeatable, description, fallback }: Description): Option {
   const notes = [

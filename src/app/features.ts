@@ -1,0 +1,29 @@
+import { approvals } from "../features/approvals/index.js";
+import { audit } from "../features/audit/index.js";
+import { check } from "../features/check/index.js";
+import { login } from "../features/login/index.js";
+import { metrics } from "../features/metrics/index.js";
+import { pins } from "../features/pins/index.js";
+import { sse } from "../features/sse/index.js";
+import { status } from "../features/status/index.js";
+import { tracing } from "../features/tracing/index.js";
+import { tunnel } from "../features/tunnel/index.js";
+import type { Feature } from "../host/feature.js";
+import { ERRORS } from "../protocol/error-catalogue.js";
+
+/** The only list of features. They start in this order, and close in the opposite one. */
+export const FEATURES: readonly Feature[] = [
+  // It comes first, so that it hears all that the others do.
+  audit,
+  tracing,
+  metrics,
+  tunnel,
+  login,
+  pins,
+  approvals,
+  sse,
+  status,
+  check,
+];
+
+Object.assign(ERRORS, ...FEATURES.map(({ errors }) => errors));

@@ -1,0 +1,36 @@
+import { Revocations } from "../auth/tokens/revocations.js";
+import { PublicAddress } from "../config/public-address.js";
+import type { Cli, OfflineHost } from "../host/host.js";
+import { createLogger } from "../log/logger.js";
+import { accessActions } from "../owner/access-actions.js";
+import { ActionTable } from "../owner/actions.js";
+import { Events } from "../owner/events.js";
+import { loadSecrets } from "../secrets/secret.js";
+import { openStorage } from "../storage/storage.js";
+import { FEATURES } from "./features.js";
+import { Lifetime } from "./lifetime.js";
+
+/** Runs the owner's actions straight on the ledger, for a command that finds no gateway. */
+export const offline: Cli["offline"] = async (settings, work) => {
+  const lifetime = new Lifetime();
+  try {
+    const log = createLogger({ level: "silent", readable: true });
+    const { ledger } = lifetime.own(await openStorage(settings, log));
+    const revocations = lifetime.own(new Revocations({ ...settings, ledger, log }));
+    const host: OfflineHost = {
+      ...{ env: process.env, log, ledger, revocations, events: new Events(), address: new PublicAddress(settings) },
+      settings: () => settings,
+      // A revocation needs no secret, and must not fail for want of one.
+      get secrets() {
+        return loadSecrets(settings);
+      },
+    };
+    const actions = new ActionTable(host.events);
+    actions.add(accessActions(host));
+    for (const feature of FEATURES) actions.add(lifetime.own(await feature.offline?.(host))?.actions ?? {});
+    await revocations.ready;
+    return await work(actions.as("command"));
+  } finally {
+    await lifetime.close();
+  }
+};

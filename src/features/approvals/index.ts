@@ -1,0 +1,25 @@
+import type { Feature } from "../../host/feature.js";
+import { Code, entry } from "../../protocol/error-catalogue.js";
+
+declare module "../../protocol/error-catalogue.js" {
+  interface Catalogue {
+    approval_unavailable: ErrorEntry;
+  }
+}
+
+export const approvals: Feature = {
+  errors: {
+    approval_unavailable: entry(
+      503,
+      Code.UNAVAILABLE,
+      "gateway",
+      "Nothing ran. Try again shortly; the gateway's log has the cause.",
+    ),
+  },
+  commands: {
+    approvals: async () => (await import("./commands.js")).approvalsCommand(),
+    approve: async () => (await import("./commands.js")).approveCommand(),
+    deny: async () => (await import("./commands.js")).denyCommand(),
+  },
+  start: async (host) => (await import("./start.js")).start(host),
+};

@@ -1,0 +1,16 @@
+import type { Extension, Feature } from "../../host/feature.js";
+import type { OfflineHost } from "../../host/host.js";
+
+export const audit: Feature = {
+  enabled: (settings) => settings.audit !== undefined || settings.configFile !== undefined,
+  start,
+  // A file that cannot be written must not stand in the way of a revocation.
+  offline: (host) => start(host).catch(() => ({})),
+};
+
+async function start({ settings, events, log }: OfflineHost): Promise<Extension> {
+  const writer = new (await import("./audit-log.js")).AuditLog(log);
+  writer.use(settings().audit);
+  events.on("audit", (entry) => writer.record(entry));
+  return { writer, reconfigure: (next) => writer.use(next.audit), close: () => writer.flush() };
+}

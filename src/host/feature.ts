@@ -1,0 +1,70 @@
+import type { Command } from "commander";
+import type { FastifyPluginAsync } from "fastify";
+import type { TokenVerifier } from "../auth/issuers/token-verifier.js";
+import type { Settings } from "../config/settings.js";
+import type { ApprovalGate } from "../features/approvals/guard.js";
+import type { HttpExtension } from "../http/public-server.js";
+import type { RefusalWriter } from "../log/refusal-floods.js";
+import type { Actions } from "../owner/actions.js";
+import type { Concern } from "../owner/health.js";
+import type { Observer } from "../protocol/call.js";
+import type { ErrorEntry } from "../protocol/error-catalogue.js";
+import type { Cli, Host, OfflineHost } from "./host.js";
+
+/** What `features/<name>/index.ts` exports. That file is always loaded, so it imports the rest on demand. */
+export interface Feature {
+  /** Its entries of the error catalogue. */
+  readonly errors?: Readonly<Record<string, ErrorEntry>>;
+  /** Its subcommands, by name. */
+  readonly commands?: Readonly<Record<string, (cli: Cli) => Promise<Command>>>;
+  /** It is asked once, so a feature that a reload can turn on is enabled wherever there is a file to reload. */
+  enabled?(settings: Settings): boolean;
+  /** Runs before the gateway listens. */
+  start?(host: Host): Promise<Extension>;
+  /** Runs for a command that finds no gateway. Only the `actions` and `close` of what it gives are used. */
+  offline?(host: OfflineHost): Promise<Extension>;
+}
+
+/** What a feature adds to a gateway. */
+export interface Extension extends HttpExtension {
+  readonly approvalGate?: ApprovalGate;
+  /** Takes the place of the verifier with the same issuer. */
+  readonly verifier?: TokenVerifier;
+  /** Hears of every request. */
+  readonly observer?: Observer;
+  /** The same, except that a flood of refusals reaches it as a summary. */
+  readonly writer?: RefusalWriter;
+
+  readonly actions?: Actions;
+  /** The routes of the owner's page, wherever that is served. They hold no data, and need no token. */
+  readonly page?: FastifyPluginAsync;
+  /** Routes of the admin port that anybody who reaches it may use, under any name. */
+  readonly adminRoutes?: FastifyPluginAsync;
+  readonly concerns?: readonly Concern[];
+  readonly readings?: readonly Reading[];
+  /** Members to add to `status`. */
+  status?(): object;
+  /** A line under the URL, in the banner and in `status`. */
+  summary?(): string;
+  /** The last paragraph of the banner. It may hold a credential. */
+  banner?(): Promise<string>;
+
+  /** Runs once the gateway listens. */
+  listening?(): Promise<void>;
+  /** Resolves once clients can reach the gateway. If it rejects, the gateway stops. */
+  ready?(): Promise<void>;
+  /** Runs before the core takes the settings of a reload. To throw is to refuse them. */
+  reconfigure?(settings: Settings): void;
+  /** Runs when the last call has ended, while the ledger is still open. */
+  close?(): unknown;
+}
+
+/** A metric that is read off the running gateway at each scrape. */
+export interface Reading {
+  /** Without the product's prefix. */
+  readonly name: string;
+  readonly help: string;
+  readonly type: "gauge" | "counter";
+  readonly labels?: readonly string[];
+  read(): number | readonly (readonly [labels: Record<string, string>, value: number])[];
+}

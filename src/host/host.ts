@@ -1,0 +1,44 @@
+import type { Logger } from "pino";
+import type { Authenticator } from "../auth/tokens/authenticator.js";
+import type { HopSender } from "../cluster/hop-sender.js";
+import type { Settings } from "../config/settings.js";
+import type { Gateway } from "../gateway/gateway.js";
+import type { PublicServer } from "../http/public-server.js";
+import type { ActionContext, Actions, ActionTable, OwnerClient } from "../owner/actions.js";
+import type { Health } from "../owner/health.js";
+import type { Store } from "../storage/store.js";
+import type { Extension } from "./feature.js";
+
+/** What a feature has even when no gateway runs. */
+export interface OfflineHost extends ActionContext {
+  readonly env: NodeJS.ProcessEnv;
+  readonly log: Logger;
+}
+
+/** What a feature is given in a running gateway. */
+export interface Host extends OfflineHost {
+  /** Whether a person reads standard error. */
+  readonly onTerminal: boolean;
+  readonly store: Store;
+  readonly hop: HopSender;
+  /** The servers, and `dispatch`. */
+  readonly gateway: Gateway;
+  readonly http: PublicServer;
+  /** Undefined with `--no-auth`. */
+  readonly authenticator: Authenticator | undefined;
+  readonly health: Health;
+  readonly actions: ActionTable;
+  /** What all the features add of one kind. It is whole once they have started. */
+  collect<Kind extends keyof Extension>(kind: Kind): NonNullable<Extension[Kind]>[];
+}
+
+/** What a feature's subcommand is given. */
+export interface Cli {
+  /** What follows `--`. */
+  readonly serverCommand: readonly string[];
+  /** Lends `work` the actions that need no running gateway. */
+  offline<Known extends Actions, Result>(
+    settings: Settings,
+    work: (owner: OwnerClient<Known>) => Promise<Result>,
+  ): Promise<Result>;
+}

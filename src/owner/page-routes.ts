@@ -1,0 +1,82 @@
+import type { FastifyError, FastifyInstance, FastifyPluginAsync, FastifyReply, FastifyRequest } from "fastify";
+import { GatewayError, messageOf, SetupError } from "../protocol/errors.js";
+import type { Log } from "../protocol/log.js";
+import { type ActionTable, type Actor, requireRole } from "./actions.js";
+
+const POLICY = [
+  "default-src 'none'",
+  "script-src 'self'",
+  "style-src 'self'",
+  "img-src 'self'",
+  "connect-src 'self'",
+  "base-uri 'none'",
+  "form-action 'none'",
+  "frame-ancestors 'none'",
+  // With no policy allowed, the browser refuses to turn any string into markup.
+  "require-trusted-types-for 'script'",
+  "trusted-types 'none'",
+];
+
+const HEADERS = {
+  "content-security-policy": POLICY.join("; "),
+  "cache-control": "no-store",
+  "cross-origin-opener-policy": "same-origin",
+  "cross-origin-resource-policy": "same-origin",
+  "referrer-policy": "no-referrer",
+  "x-content-type-options": "nosniff",
+};
+
+export interface PageOptions {
+  readonly actions: ActionTable;
+  readonly pages: readonly FastifyPluginAsync[];
+  readonly log: Log;
+  /** Says who sent a request to the API, or throws. It runs before the body is read. */
+  authenticate(request: FastifyRequest): Actor | Promise<Actor>;
+}
+
+/** The owner's page and its API, which is every action that has a route. */
+export async function pageRoutes(app: FastifyInstance, options: PageOptions): Promise<void> {
+  const { actions, pages, log, authenticate } = options;
+  app.setErrorHandler((error, _request, reply) => refuse(reply, explain(error, log)));
+  app.addHook("onRequest", async (_request, reply) => void reply.headers(HEADERS));
+  for (const page of pages) await app.register(page);
+
+  const actors = new WeakMap<FastifyRequest, Actor>();
+  for (const [name, action] of actions.all) {
+    const [method, url] = action.route?.split(" ") ?? [];
+    if (!method || !url) continue;
+    app.route({
+      method,
+      url,
+      async onRequest(request) {
+        const actor = await authenticate(request);
+        requireRole(action, actor);
+        actors.set(request, actor);
+      },
+      async handler(request, reply) {
+        const given = { ...Object(method === "GET" ? request.query : request.body), ...Object(request.params) };
+        const result = await actions.run(name, given, actors.get(request) as Actor);
+        return method === "GET" || action.replies ? result : reply.code(204).send();
+      },
+    });
+  }
+}
+
+export function refuse(reply: FastifyReply, { status, reason, message }: GatewayError): void {
+  if (status === 401) reply.header("www-authenticate", 'Bearer realm="gatehouse admin"');
+  reply.code(status).headers(HEADERS).send({ reason, message });
+}
+
+export function explain(error: unknown, log: Log): GatewayError {
+  if (error instanceof GatewayError) return error;
+  // Redis is away, or a file in the home cannot be used.
+  if (error instanceof SetupError)
+    return new GatewayError("issuer_unavailable", error.message, { remedy: "`gatehouse status` says more." });
+  if (((error as FastifyError).statusCode ?? 500) < 500)
+    return new GatewayError("params_invalid", "The request's body cannot be read.", {
+      remedy: "Send JSON, as the OpenAPI document describes it.",
+    });
+  const stack = error instanceof Error ? error.stack : messageOf(error);
+  log.error({ stack }, "a request of the owner's page failed unexpectedly");
+  return new GatewayError("internal", "The request failed.", { remedy: "The gateway's log has the cause." });
+}

@@ -1,0 +1,67 @@
+import { usesEmbeddedIssuer } from "../auth/issuers/token-verifier.js";
+import { keyIdsOf } from "../auth/tokens/access-records.js";
+import type { Gateway } from "../gateway/gateway.js";
+import { endpointPath } from "../http/endpoints.js";
+import { PRODUCT } from "../protocol/product.js";
+import { type Action, type ActionContext, query } from "./actions.js";
+import type { Health } from "./health.js";
+import { serverRecords } from "./server-records.js";
+import type { ServerRecord, Verdict } from "./status-format.js";
+
+/** Features add members of their own. */
+export interface GatewayStatus {
+  readonly version: string;
+  readonly pid: number;
+  readonly url: string;
+  readonly verdict: Verdict;
+  /** What the features say of themselves, a line each. */
+  readonly summaries: readonly string[];
+  readonly servers: readonly ServerRecord[];
+}
+
+/** What a token must have for this gateway to take it. */
+export interface Issuing {
+  readonly publicUrl: string;
+  readonly awaitsTunnel: boolean;
+  readonly adminUrl: string | null;
+  readonly embedded: boolean;
+  readonly keyIds: readonly string[];
+}
+
+export type StatusActions = { status: Action<void, GatewayStatus>; issuing: Action<void, Issuing> };
+
+interface StatusSources extends ActionContext {
+  readonly gateway: Gateway;
+  readonly health: Health;
+}
+
+/** What a running gateway tells of itself. */
+export function statusActions(
+  { settings, address, secrets, gateway, health }: StatusSources,
+  extensions: readonly { status?(): object; summary?(): string }[],
+  admin: { readonly url: string } | undefined,
+): StatusActions {
+  return {
+    status: query({
+      role: "view",
+      run: () => ({
+        version: PRODUCT.version,
+        pid: process.pid,
+        url: address.url + endpointPath(undefined),
+        verdict: health.verdict,
+        ...Object.assign({}, ...extensions.map(({ status }) => status?.())),
+        summaries: extensions.flatMap(({ summary }) => summary?.() ?? []),
+        servers: serverRecords(gateway.routes),
+      }),
+    }),
+    issuing: query({
+      run: () => ({
+        publicUrl: address.url,
+        awaitsTunnel: address.learned && address.publicUrl === undefined,
+        adminUrl: admin?.url ?? null,
+        embedded: settings().auth && usesEmbeddedIssuer(settings()),
+        keyIds: keyIdsOf(secrets),
+      }),
+    }),
+  };
+}
