@@ -1,3 +1,4 @@
+import "../../src/app/features.ts";
 import { ERRORS } from "../../src/protocol/error-catalogue.ts";
 import { errorReply } from "../../src/protocol/reply.ts";
 import { unknownMethod } from "../../src/protocol/request-rules.ts";

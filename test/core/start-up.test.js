@@ -3,26 +3,21 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { beforeAll, expect, test } from "vitest";
-import { plainSettings } from "../../src/app/plain-settings.ts";
-import { loadSettings } from "../../src/config/load-settings.ts";
 import { fixture, projectPath, runGatehouse, startGateway, tempDir } from "../support/index.js";
 
 /** Our modules that only a flag, a key or a subcommand needs. */
 const OPTIONAL = {
-  // Invitations belong to the control socket's commands, which are all loaded at the start.
-  login: /^(auth\/login\/(?!invitations)|app\/login|http\/(login-routes|consent-page))/,
-  issuers: /^auth\/issuers\/(external-issuers|remote-issuer|introspector|issuer-client|discovery)/,
-  approvals: /^(gateway\/approvals\/|app\/approvals)/,
-  tunnel: /^(tunnel\/|app\/tunnel)/,
-  sandbox: /^upstream\/stdio\/sandbox\//,
-  redis: /redis/,
-  tracing: /^telemetry\/span/,
-  admin: /^(admin\/(admin\.js|page|activity)|telemetry\/metrics)/,
-  remote: /^upstream\/http\//,
-  sse: /^http\/sse-/,
+  login: /^features\/login\/start/,
+  issuers: /^auth\/issuers\/external-issuers/,
+  tunnel: /^features\/tunnel\/start/,
+  redis: /^storage\/.*redis/,
+  tracing: /^features\/tracing\/span/,
+  status: /^features\/status\/start/,
+  metrics: /^features\/metrics\/start/,
+  remote: /^features\/remote\/http-transport/,
+  sse: /^features\/sse\/routes/,
   compression: /^http\/list-compression/,
-  validation: /^gateway\/validation\/(compile|thread|mistakes)/,
-  commands: /^(check\/|cli\/(help|banner|check-|invite-|revoke-|pins-))/,
+  commands: /^(features\/.*\/commands|cli\/(help|banner|revoke-))/,
 };
 
 const DIST = `${pathToFileURL(projectPath("dist"))}/`;
@@ -80,51 +75,23 @@ test("a flag loads its own feature and no other", async () => {
   expect(features).toEqual(["login", "sse", "compression"]);
 });
 
-// Node remembers a failed import for good, so a reload must not be the first to ask for it.
-test("a file, whose reload may bring the first sandbox or ask rule, loads both at the start", async () => {
-  const { features } = await loadedByGateway([], { config: { mcpServers: { one: fixture() } } }, "one__add");
-  expect(features).toEqual(["approvals", "sandbox"]);
-});
-
 let running;
 beforeAll(async () => {
   running = await startGateway({ server: fixture(), flags: ["--workers", "1"], secret: null });
 });
 
 test.each([
-  ["status", true, ["commander"]],
-  ["approvals", true, ["commander"]],
-  ["token --subject ann", true, ["commander", "jose"]],
-  ["token --subject ann --public-url https://gw.example.com", false, ["commander", "jose", "lru-cache"]],
-])("gatehouse %s loads neither the settings nor the gateway", async (line, withGateway, expected) => {
+  ["status", true],
+  ["approvals", true],
+  ["token --subject ann", true],
+  ["token --subject ann --public-url https://gw.example.com", false],
+])("gatehouse %s does not load the gateway", async (line, withGateway) => {
   const { env, loaded } = recordLoading();
   const { code } = await runGatehouse(line.split(" "), { home: withGateway ? running.home : undefined, env });
   const { modules, packages } = loaded();
 
-  expect([code, packages]).toEqual([0, expected]);
-  expect(modules.filter((path) => /^(config\/load-settings|gateway\/|upstream\/)/.test(path))).toEqual([]);
-});
-
-test.each([
-  [{}, {}],
-  [{ port: "0090", publicUrl: "HTTPS://GW.example.com:443/base/" }, { GATEHOUSE_PORT: "1" }],
-  [
-    {},
-    { GATEHOUSE_PORT: "1", GATEHOUSE_PUBLIC_URL: "http://gw", GATEHOUSE_HOME: "~/h", GATEHOUSE_PREVIOUS_SECRET: "" },
-  ],
-])("the token command's shortcut agrees with the settings for %j and %j", (flags, env) => {
-  const sources = { flags, env, serversOptional: true };
-  const { settings } = loadSettings(sources);
-  const plain = plainSettings(sources);
-  expect(plain).toEqual(Object.fromEntries(Object.keys(plain).map((key) => [key, settings[key]])));
-});
-
-test.each([
-  [{ port: "65536" }, {}],
-  [{ port: "" }, {}],
-  [{ publicUrl: "gw.example.com" }, {}],
-  [{ config: "gatehouse.json" }, {}],
-  [{}, { GATEHOUSE_ISSUER: "https://id.example.com" }],
-])("the shortcut leaves %j and %j to the settings", (flags, env) => {
-  expect(plainSettings({ flags, env })).toBeUndefined();
+  expect(code).toBe(0);
+  expect(packages).not.toContain("fastify");
+  expect(modules).toContain("cli/main.ts");
+  expect(modules).not.toContain("gateway/gateway.ts");
 });

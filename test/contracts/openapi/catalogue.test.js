@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import "../../../src/app/features.ts";
 import { Code, ERRORS } from "../../../src/protocol/error-catalogue.ts";
 import { Meta } from "../../../src/protocol/meta-keys.ts";
 import { METHODS } from "../../../src/protocol/methods.ts";
