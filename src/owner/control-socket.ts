@@ -1,17 +1,17 @@
 import { randomBytes } from "node:crypto";
-import { once } from "node:events";
-import { chmodSync, lstatSync, mkdirSync, readdirSync, rmSync } from "node:fs";
-import { connect, createServer, type Server, type Socket } from "node:net";
+import { chmodSync, lstatSync, readdirSync, rmSync } from "node:fs";
+import { Socket } from "node:net";
 import { join } from "node:path";
+import type { Channel } from "../platform/channel.js";
+import { makeFolder } from "../platform/files.js";
+import { connectTo, listenAt } from "../platform/local-socket.js";
 import { messageOf, SetupError } from "../protocol/errors.js";
 
-// One connection carries one JSON request and one JSON reply, and each side ends its half when it has written.
-// Whoever can open the socket is the owner.
+// One connection carries one JSON request and one JSON reply. Whoever can open the socket's file is the owner.
 
-/** The system's limit. Node would cut a longer path short, and listen somewhere else. */
-const PATH_BYTES = process.platform === "linux" ? 107 : 103;
 const REQUEST_BYTES = 1024 * 1024;
 const IDLE_MS = 30_000;
+const PROBE_MS = 5000;
 /** A socket refuses connections for a moment after it appears, too. */
 const NEWBORN_MS = 1000;
 /** Two gateways may have one port, on two addresses or in two containers, so a name has a random part. */
@@ -33,7 +33,7 @@ export function socketFolder(home: string): string {
 export class ControlSocket {
   /** Why there is no socket, if there is none. A feature that needs one refuses to start with this. */
   problem: string | undefined = "it has not been opened yet";
-  #server: Server | undefined;
+  #close: (() => void) | undefined;
 
   constructor(readonly home: string) {}
 
@@ -42,10 +42,7 @@ export class ControlSocket {
     try {
       const path = this.#prepare(port);
       const earlier = socketFiles(this.home);
-      this.#server = createServer({ allowHalfOpen: true }, (socket) => void answer(socket, dispatch));
-      await once(this.#server.listen(path).unref(), "listening");
-      // A connection that could not be accepted is the client's to report.
-      this.#server.on("error", () => {});
+      this.#close = await listenAt(path, REQUEST_BYTES, (socket, opening) => void answer(socket, opening, dispatch));
       this.problem = undefined;
       void Promise.allSettled(earlier.map((file) => removeIfDead(file, port)));
     } catch (error) {
@@ -54,18 +51,16 @@ export class ControlSocket {
   }
 
   close(): void {
-    this.#server?.close();
+    this.#close?.();
   }
 
   #prepare(port: number): string {
-    if (process.platform === "win32") throw new Error("Windows has no such sockets");
     const folder = socketFolder(this.home);
-    const path = join(folder, `${port}-${randomBytes(2).toString("hex")}.sock`);
-    if (Buffer.byteLength(path) > PATH_BYTES) throw new Error(`${path} is too long for a socket's path`);
-    mkdirSync(folder, { recursive: true, mode: 0o700 });
-    if (lstatSync(folder).uid !== process.getuid?.()) throw new Error(`${folder} belongs to another user`);
+    makeFolder(folder);
+    if (process.getuid && lstatSync(folder).uid !== process.getuid())
+      throw new Error(`${folder} belongs to another user`);
     chmodSync(folder, 0o700);
-    return path;
+    return join(folder, `${port}-${randomBytes(2).toString("hex")}.sock`);
   }
 }
 
@@ -77,34 +72,48 @@ export async function liveSockets(home: string): Promise<SocketFile[]> {
 }
 
 export async function sendCommand(file: SocketFile, command: string, input: unknown, waitMs: number): Promise<unknown> {
-  const socket = connect(file.path).end(JSON.stringify({ command, input }));
-  socket.setTimeout(waitMs, () => socket.destroy(new Error(`it said nothing for ${waitMs / 1000} s`)));
-  const { result, error } = await readJson(socket, Number.POSITIVE_INFINITY).catch((cause: unknown) => ({
-    result: undefined,
+  const { result, error } = await withChannel(file, waitMs, async (channel) => {
+    channel.send(JSON.stringify({ command, input }));
+    return JSON.parse(await channel.receive());
+  }).catch((cause: unknown) => ({
     error: `the gateway on port ${file.port} did not answer (${messageOf(cause)}). Look at its log.`,
   }));
   if (error !== undefined) throw new SetupError(String(error));
   return result;
 }
 
-async function answer(socket: Socket, dispatch: Dispatch): Promise<void> {
-  socket.unref().setTimeout(IDLE_MS, () => socket.destroy());
+async function withChannel<T>({ path }: SocketFile, waitMs: number, use: (channel: Channel) => Promise<T>): Promise<T> {
+  const socket = new Socket();
+  const silence = Object.assign(new Error(`it said nothing for ${waitMs / 1000} s`), { code: "ETIMEDOUT" });
+  socket.setTimeout(waitMs, () => socket.destroy(silence));
   try {
-    const { command, input } = await readJson(socket, REQUEST_BYTES);
-    socket.end(JSON.stringify({ result: await dispatch(String(command), input) }));
-  } catch (error) {
-    socket.end(JSON.stringify({ error: messageOf(error) }));
+    return await use(await connectTo(path, socket));
+  } finally {
+    socket.destroy();
   }
 }
 
-/** The stream's own readers destroy a socket when its input ends, and the reply has yet to be written. */
-async function readJson(socket: Socket, maxBytes: number): Promise<Record<string, unknown>> {
-  const chunks: Buffer[] = [];
-  await new Promise((resolve, reject) => {
-    socket.on("end", resolve).on("error", reject);
-    socket.on("data", (chunk) => (socket.bytesRead > maxBytes ? socket.destroy() : chunks.push(chunk)));
-  });
-  return JSON.parse(Buffer.concat(chunks).toString());
+/** The client ends the connection, because a pipe that is closed may lose what was written last. */
+async function answer(socket: Socket, opening: Promise<Channel>, dispatch: Dispatch): Promise<void> {
+  socket.setTimeout(IDLE_MS, () => socket.destroy());
+  try {
+    const channel = await opening;
+    const { command, input } = JSON.parse(await channel.receive());
+    socket.setTimeout(0);
+    const reply = await replyTo(() => dispatch(String(command), input));
+    socket.setTimeout(IDLE_MS);
+    channel.send(reply);
+  } catch {
+    socket.destroy();
+  }
+}
+
+async function replyTo(run: () => Promise<unknown>): Promise<string> {
+  try {
+    return JSON.stringify({ result: await run() });
+  } catch (error) {
+    return JSON.stringify({ error: messageOf(error) });
+  }
 }
 
 function socketFiles(home: string): SocketFile[] {
@@ -119,17 +128,10 @@ function socketFiles(home: string): SocketFile[] {
   }
 }
 
-async function isLive({ path }: SocketFile): Promise<boolean> {
-  const socket = connect(path);
-  try {
-    await once(socket, "connect");
-    return true;
-  } catch (error) {
-    // A gateway that is stuck has a full queue of connections.
-    return (error as NodeJS.ErrnoException).code === "EAGAIN";
-  } finally {
-    socket.destroy();
-  }
+async function isLive(file: SocketFile): Promise<boolean> {
+  // A gateway that is stuck says nothing, or has a full queue of connections.
+  const isStuck = ({ code }: NodeJS.ErrnoException): boolean => code === "ETIMEDOUT" || code === "EAGAIN";
+  return withChannel(file, PROBE_MS, async () => true).catch(isStuck);
 }
 
 async function removeIfDead(file: SocketFile, ownPort: number): Promise<void> {

@@ -1,7 +1,8 @@
 import { hkdfSync, randomBytes, randomUUID } from "node:crypto";
-import { existsSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, linkSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parseObject } from "../json/parse-object.js";
+import { makeFolder } from "../platform/files.js";
 import { messageOf, SetupError } from "../protocol/errors.js";
 
 const FILE_VERSION = 1;
@@ -75,7 +76,7 @@ function storedSecret(home: string): string {
 
 /** A link appears whole and never replaces a file, so processes that start together end up with one secret. */
 function createSecretFile(home: string): void {
-  mkdirSync(home, { recursive: true, mode: 0o700 });
+  makeFolder(home);
   const draft = join(home, `.secret-${randomUUID()}`);
   const content = { version: FILE_VERSION, secret: randomBytes(SECRET_BYTES).toString("base64url") };
   try {

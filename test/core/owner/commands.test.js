@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test, vi } from "vitest";
 import { mintToken } from "../../../src/auth/issuers/embedded-issuer.ts";
@@ -214,16 +214,28 @@ test("--port picks one of several gateways, and a dead one's socket is ignored a
   expect(readdirSync(folder)).toEqual([]);
 });
 
-test("a gateway whose home is too long for a socket runs without one, and says so", async () => {
+test("the control socket works in a home with a long path", async () => {
   const gateway = await startGateway({
     server: fixture("modern"),
     home: join(tempDir(), "h".repeat(110)),
     flags: ONE_WORKER,
   });
-  await gateway.log.waitFor({ level: "warn", cause: /too long/ });
-  expect(await outcomeOf(gateway, await gateway.token())).toBe("accepted");
-  expect(existsSync(gateway.home)).toBe(false);
+  expect((await json(gateway, "status")).pid).toBe(gateway.pid);
+  await gateway.stop();
+  expect(readdirSync(join(gateway.home, "run"))).toEqual([]);
 });
+
+test.runIf(process.platform === "linux")(
+  "a home that cannot be made is done without, unless the secret needs it",
+  async () => {
+    const options = { server: fixture("modern"), home: "/proc/gatehouse/home", flags: ONE_WORKER };
+    const gateway = await startGateway(options);
+    await gateway.log.waitFor({ level: "warn", cause: /ENOENT/ });
+    expect(await outcomeOf(gateway, await gateway.token())).toBe("accepted");
+    const refused = await runGatehouse(["--port", "0", "--login", "--", "node"], { home: options.home });
+    expect(refused).toMatchObject({ code: 2, stderr: expect.stringContaining(options.home) });
+  },
+);
 
 test("an outside issuer's subject is listed once it has called, and its row can be revoked", async () => {
   const issuer = await startIssuer();
