@@ -25,11 +25,12 @@ export async function serve(sources: Sources): Promise<void> {
       if (signal === "SIGINT" && performance.now() - stoppedAt > ECHO_MS) process.exit(INTERRUPTED);
       resolve();
     };
-    process.on("SIGTERM", stop).on("SIGINT", stop);
+    process.on("SIGTERM", stop).on("SIGINT", stop).on("SIGBREAK", stop);
     whenNpxEnds(() => stop("SIGTERM"));
     process.on("SIGHUP", (signal) => {
       // The signal also means that the terminal has closed, and then nobody wants the gateway left on the network.
-      if (attended && !hasTerminal()) stop(signal);
+      // On Windows it means nothing else.
+      if (process.platform === "win32" || (attended && !hasTerminal())) stop(signal);
       else if (stoppedAt === undefined)
         starting.then(({ host }) => host.actions.as("signal").ask("reload")).catch(() => {});
     });
