@@ -18,6 +18,7 @@ const server = all.slice(cut + 1);
 const cli: Cli = {
   serverCommand: server,
   offline: async (settings, work) => (await import("../app/offline.js")).offline(settings, work),
+  diagnose: async (settings) => (await Promise.all(FEATURES.map(({ diagnose }) => diagnose?.(settings) ?? []))).flat(),
 };
 
 const CORE_COMMANDS: Feature["commands"] = {

@@ -23,6 +23,18 @@ export interface Feature {
   start?(host: Host): Promise<Extension>;
   /** Runs for a command that finds no gateway. Only the `actions` and `close` of what it gives are used. */
   offline?(host: OfflineHost): Promise<Extension>;
+  /** Its checks for `gatehouse doctor`. It is asked whether or not it is enabled, and changes nothing. */
+  diagnose?(settings: Settings): Promise<readonly Finding[]>;
+}
+
+/** The result of one of `doctor`'s checks. */
+export interface Finding {
+  /** What was checked, such as "sandbox". */
+  readonly topic: string;
+  /** What was found, as a sentence. */
+  readonly text: string;
+  /** What to do about it. A finding with none is no problem. */
+  readonly remedy?: string | undefined;
 }
 
 /** What a feature adds to a gateway. */

@@ -7,7 +7,7 @@ import type { PublicServer } from "../http/public-server.js";
 import type { ActionContext, Actions, ActionTable, OwnerClient } from "../owner/actions.js";
 import type { Health } from "../owner/health.js";
 import type { Store } from "../storage/store.js";
-import type { Extension } from "./feature.js";
+import type { Extension, Finding } from "./feature.js";
 
 /** What a feature has even when no gateway runs. */
 export interface OfflineHost extends ActionContext {
@@ -41,4 +41,6 @@ export interface Cli {
     settings: Settings,
     work: (owner: OwnerClient<Known>) => Promise<Result>,
   ): Promise<Result>;
+  /** What all the features find with these settings. */
+  diagnose(settings: Settings): Promise<Finding[]>;
 }
