@@ -159,6 +159,7 @@ async function openCore(options: CoreOptions, foundation: Lifetime, servers: Lif
 
   const health = foundation.own(new Health(() => gateway.routes.backends));
   health.add(() => http.tracker.draining && warning("Shutting down"));
+  health.add(() => http.certificate?.concern);
   health.add(() => {
     const problem = authenticator?.revocations.problem;
     return problem !== undefined && { level: "failing", text: `Every token is refused. ${problem}` };

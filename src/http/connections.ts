@@ -1,8 +1,12 @@
 import { readFileSync } from "node:fs";
+import type { ServerResponse } from "node:http";
 import type { Server, Socket } from "node:net";
 import type { Limits } from "../config/limits-schema.js";
 
 const MOST_STRANGERS_BY_DEFAULT = 4096;
+
+/** The response that each connection is busy with, from its request's head until it has gone out. */
+export const RESPONSES = new WeakMap<Socket, ServerResponse | undefined>();
 
 /**
  * Shares out the connections of all public listeners. Strangers have shown no valid token, and at their limit the oldest
@@ -84,7 +88,7 @@ export class Connections {
     const usual = Math.min(2 * (callsPerPrincipal + streamsPerPrincipal), this.#openFiles / 4);
     if (share.size < (connectionsPerPrincipal ?? usual)) return true;
     let idlest: [Socket, number] | undefined;
-    for (const entry of share) if (!(idlest && idlest[1] < entry[1]) && !isResponding(entry[0])) idlest = entry;
+    for (const entry of share) if (!(idlest && idlest[1] < entry[1]) && !RESPONSES.get(entry[0])) idlest = entry;
     if (!idlest) return false;
     share.delete(idlest[0]);
     idlest[0].destroy();
@@ -98,11 +102,6 @@ export class Connections {
     share?.delete(socket);
     if (share?.size === 0) this.#shares.delete(principal);
   }
-}
-
-/** Node sets this from a request's head until its response has gone out, and has no public name for it. */
-function isResponding(socket: Socket): boolean {
-  return Boolean((socket as { _httpMessage?: unknown })._httpMessage);
 }
 
 function keyOf({ remoteAddress, remotePort, localAddress, localPort }: Socket): string {

@@ -14,11 +14,12 @@ import { LOG_MESSAGE, PROGRESS } from "../protocol/methods.js";
 import { errorReply, type Reply } from "../protocol/reply.js";
 import type { RequestRecord } from "../protocol/request-record.js";
 import { Account, type ByteBudget, budgetExhausted } from "./byte-budget.js";
+import { RESPONSES } from "./connections.js";
 import { EventStream, type Rank } from "./event-stream.js";
 import { noteError, noteReply, statusOfError, statusOfReply } from "./outcome.js";
 import { type Accepted, ANYTHING, JSON_TYPE, readAccept, STREAM_TYPE } from "./request-headers.js";
 
-const STREAM_AFTER_MS = 10_000;
+export const STREAM_AFTER_MS = 10_000;
 const KEEP_ALIVE_MS = 15_000;
 /** A reply of this size may not fit in the socket's buffer, and so may stay with us. */
 const LARGE_REPLY_BYTES = 64 * 1024;
@@ -63,9 +64,10 @@ export class Exchange implements Responder {
     this.#dueAt = record.startedAt + host.limits().uploadTimeoutMs;
     host.open.add(this.#serial, this);
     // A response that is queued behind another on its connection hears nothing of that connection's end.
-    if (!response.socket) {
+    if (response.socket) RESPONSES.set(request.socket, response);
+    else {
       request.socket.setMaxListeners(0).once("close", this.#closed);
-      response.once("socket", () => request.socket.off("close", this.#closed));
+      response.once("socket", () => RESPONSES.set(request.socket.off("close", this.#closed), response));
     }
     response.on("close", this.#closed);
   }
@@ -139,13 +141,14 @@ export class Exchange implements Responder {
     this.#dueAt = performance.now() + STREAM_AFTER_MS;
   }
 
-  /** One clock for all exchanges calls this, which is cheaper than timers for each. */
-  tick(now: number): void {
-    if (now < this.#dueAt) return;
+  /** One clock for all exchanges calls this, which is cheaper than timers for each. It gives the next time due. */
+  tick(now: number): number {
+    if (now < this.#dueAt) return this.#dueAt;
     this.#dueAt = now + KEEP_ALIVE_MS;
     if (this.#phase === "upload")
       this.cancellation.cancel(new GatewayError("upload_timeout", "The body took too long to arrive."));
     else if (this.#phase === "work") this.beginStream();
+    return this.#dueAt;
   }
 
   beginSession(id: string): void {
@@ -288,6 +291,7 @@ export class Exchange implements Responder {
 
   readonly #closed = (): void => {
     this.host.open.take(this.#serial);
+    if (RESPONSES.get(this.request.socket) === this.response) RESPONSES.set(this.request.socket, undefined);
     this.budget.clear();
     if (this.#phase !== "done") this.cancellation.cancel(new GatewayError("cancelled", "The client hung up."));
   };

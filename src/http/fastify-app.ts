@@ -1,13 +1,14 @@
-import { readFileSync } from "node:fs";
 import { type IncomingMessage, STATUS_CODES } from "node:http";
 import type { AddressInfo, Socket } from "node:net";
-import { createSecureContext } from "node:tls";
+import type { Server as TlsServer } from "node:tls";
 import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from "fastify";
 import type { Settings } from "../config/settings.js";
 import { BYTES } from "../json/json-text.js";
 import { responseText } from "../protocol/envelope.js";
 import { GatewayError, messageOf, SetupError } from "../protocol/errors.js";
 import { errorReply } from "../protocol/reply.js";
+import type { Certificate } from "./certificate.js";
+import { RESPONSES } from "./connections.js";
 
 const SERVER_NAME_CHARACTERS = 1000;
 /** Room for a long token beside a session id and mirrored parameters. */
@@ -17,16 +18,20 @@ const FORM_BYTES = 64 * 1024;
 const BACKLOG = 4096;
 const NO_ROUTE = "/-";
 
-export interface AppOptions extends Pick<Settings, "tls" | "limits"> {
+export interface AppOptions extends Pick<Settings, "limits"> {
+  readonly certificate?: Certificate | undefined;
   /** Every route is served under this path too. It has no final slash. */
   readonly basePath?: string;
 }
 
 /** A Fastify with the gateway's limits on sockets and bodies. It does not log. */
-export function createApp({ tls, limits, basePath }: AppOptions): FastifyInstance {
-  const sockets = { maxHeaderSize: HEADER_BYTES, connectionsCheckingInterval: 1000 };
+export function createApp({ certificate, limits, basePath }: AppOptions): FastifyInstance {
+  // Node looks for late headers on a timer that never stops, so it runs no more often than the timeout needs.
+  const sockets = { maxHeaderSize: HEADER_BYTES, connectionsCheckingInterval: Math.ceil(limits.uploadTimeoutMs / 2) };
   const app: FastifyInstance = Fastify({
-    ...(tls ? { https: { ...sockets, ...readTls(tls) } } : { http: sockets }),
+    ...(certificate
+      ? { https: { ...sockets, cert: certificate.pair.cert, key: certificate.pair.key } }
+      : { http: sockets }),
     keepAliveTimeout: limits.keepAliveMs,
     ...(basePath && { rewriteUrl: (request: IncomingMessage) => routedUrl(app, request, basePath) }),
     bodyLimit: FORM_BYTES,
@@ -39,6 +44,7 @@ export function createApp({ tls, limits, basePath }: AppOptions): FastifyInstanc
       app.routing(Object.assign(raw, { url: NO_ROUTE }), reply.raw),
     clientErrorHandler: refuseMalformed,
   } as object) as FastifyInstance;
+  certificate?.serveOn(app.server as unknown as TlsServer);
   app.server.headersTimeout = limits.uploadTimeoutMs;
   // Node drops headers past a count without a word, and a proxy in front may have judged those. Their size is bounded.
   app.server.maxHeadersCount = 0;
@@ -71,18 +77,6 @@ export async function listen(app: FastifyInstance, host: string, port: number, f
   return (app.server.address() as AddressInfo).port;
 }
 
-function readTls({ certFile, keyFile }: NonNullable<Settings["tls"]>): { cert: Buffer; key: Buffer } {
-  try {
-    const files = { cert: readFileSync(certFile), key: readFileSync(keyFile) };
-    createSecureContext(files);
-    return files;
-  } catch (error) {
-    throw new SetupError(
-      `--tls-cert and --tls-key must name a PEM certificate and its unencrypted key (${messageOf(error)}).`,
-    );
-  }
-}
-
 /** For bytes that never became a request. */
 function refuseMalformed(cause: NodeJS.ErrnoException, socket: Socket): void {
   const error =
@@ -94,7 +88,6 @@ function refuseMalformed(cause: NodeJS.ErrnoException, socket: Socket): void {
   const body = responseText(undefined, errorReply(error));
   const head = `HTTP/1.1 ${error.status} ${STATUS_CODES[error.status]}\r\ncontent-type: application/json\r\ncontent-length: ${body.length}\r\nconnection: close`;
   // In the middle of a response, these bytes would corrupt it.
-  const responding = (socket as { _httpMessage?: { headersSent: boolean } })._httpMessage?.headersSent;
-  if (socket.writable && !responding) socket.write(`${head}\r\n\r\n${body}`, BYTES);
+  if (socket.writable && !RESPONSES.get(socket)?.headersSent) socket.write(`${head}\r\n\r\n${body}`, BYTES);
   socket.destroy();
 }

@@ -4,7 +4,6 @@ import type { Authenticator } from "../auth/tokens/authenticator.js";
 import { HOP_PATH } from "../cluster/hop-format.js";
 import type { HopSender } from "../cluster/hop-sender.js";
 import type { Limits } from "../config/limits-schema.js";
-import type { Settings } from "../config/settings.js";
 import { Edge } from "../edge/edge.js";
 import type { Gateway } from "../gateway/gateway.js";
 import { countRefusals } from "../gateway/quotas.js";
@@ -13,6 +12,7 @@ import type { Secrets } from "../secrets/secret.js";
 import type { Store } from "../storage/store.js";
 import { type AdmittedRequest, withToken } from "./admission.js";
 import { type AddressReader, behindProxies, behindTunnel } from "./caller-address.js";
+import { Certificate } from "./certificate.js";
 import { documents } from "./documents.js";
 import { drain } from "./drain.js";
 import { type EndpointOptions, Endpoints } from "./endpoints.js";
@@ -58,6 +58,7 @@ export class PublicServer {
   readonly gateway: Gateway;
   readonly tracker: RequestTracker;
   readonly endpoints: Endpoints;
+  readonly certificate: Certificate | undefined;
   port = 0;
   readonly #apps: FastifyInstance[] = [];
   readonly edge: Edge;
@@ -71,6 +72,8 @@ export class PublicServer {
     const tracker = new RequestTracker(hop.here.replica, limits, [countRefusals(store, limits)], log, hasRemoteServer);
     this.gateway = gateway;
     this.tracker = tracker;
+    const { tls } = settings();
+    this.certificate = tls && new Certificate(tls, log);
     this.endpoints = new Endpoints(options);
     this.edge = new Edge({
       ...{ secrets, store, hop, limits, modernOnly: settings().modernOnly },
@@ -87,10 +90,10 @@ export class PublicServer {
     this.#extensions = extensions;
     const { tracker } = this;
     const { address, hop, backendOf } = this.options;
-    const { host, port, tls, compress, trustProxy = [] } = this.options.settings();
+    const { host, port, compress, trustProxy = [] } = this.options.settings();
     if (compress) this.#compression = new (await import("./list-compression.js")).ListCompression();
     const addressOf = behindProxies(trustProxy);
-    const app = this.#build(tls, addressOf);
+    const app = this.#build(this.certificate, addressOf);
     // Another replica comes by an address, not by the public name, so it skips the Host check.
     if (hop.here.address !== undefined) {
       const route = new HopRoute(tracker, {
@@ -132,14 +135,14 @@ export class PublicServer {
     );
   }
 
-  #build(tls: Settings["tls"], addressOf: AddressReader): FastifyInstance {
+  #build(certificate: Certificate | undefined, addressOf: AddressReader): FastifyInstance {
     const { gateway, tracker, endpoints } = this;
     const { address, authenticator } = this.options;
     const settings = this.options.settings();
     const guard = new HostGuard({ ...settings, address });
     const routes = this.#mcpRoutes();
 
-    const app = createApp({ tls, limits: settings.limits, basePath: address.basePath });
+    const app = createApp({ certificate, limits: settings.limits, basePath: address.basePath });
     this.#apps.push(app);
     tracker.connections.watch(app.server);
     // Probes come by an address too.

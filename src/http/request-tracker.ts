@@ -7,9 +7,10 @@ import type { Log } from "../protocol/log.js";
 import { RequestRecord } from "../protocol/request-record.js";
 import { ByteBudget } from "./byte-budget.js";
 import { Connections } from "./connections.js";
-import type { Exchange, ExchangeHost } from "./exchange.js";
+import { type Exchange, type ExchangeHost, STREAM_AFTER_MS } from "./exchange.js";
 
-const TICK_MS = 250;
+/** Exchanges that fall due this close together are seen to in one go. */
+const LEAST_TICK_MS = 250;
 
 /** All the exchanges that a replica has open, and whether it takes more. */
 export class RequestTracker implements ExchangeHost {
@@ -25,7 +26,8 @@ export class RequestTracker implements ExchangeHost {
   /** How many there have been. */
   requests = 0;
   readonly #failedObservers = new Set<Observer>();
-  readonly #clock = setInterval(() => this.#tick(), TICK_MS).unref();
+  /** It runs only while there are exchanges. */
+  #clock: NodeJS.Timeout | undefined;
 
   constructor(
     readonly replica: string,
@@ -43,6 +45,7 @@ export class RequestTracker implements ExchangeHost {
   }
 
   begin({ headers }: Pick<IncomingMessage, "headers">, address: string | undefined): RequestRecord {
+    this.#clock ??= this.#tickBy(Number.POSITIVE_INFINITY);
     const record = new RequestRecord(`${this.replica}-${++this.requests}`, address);
     record.traceparent = headers.traceparent as string | undefined;
     record.tracestate = headers.tracestate as string | undefined;
@@ -85,7 +88,7 @@ export class RequestTracker implements ExchangeHost {
   }
 
   close(): void {
-    clearInterval(this.#clock);
+    clearTimeout(this.#clock);
   }
 
   /** An observer that fails once tends to fail for every request, so the log hears of each one once. */
@@ -100,8 +103,16 @@ export class RequestTracker implements ExchangeHost {
     }
   }
 
-  #tick(): void {
-    const now = performance.now();
-    for (const exchange of this.open) exchange.tick(now);
+  /** An exchange that begins meanwhile is not due before the clock has run again. */
+  #tickBy(waitMs: number): NodeJS.Timeout {
+    const longestMs = Math.min(STREAM_AFTER_MS, this.limits().uploadTimeoutMs);
+    return setTimeout(this.#tick, Math.max(LEAST_TICK_MS, Math.min(waitMs, longestMs))).unref();
   }
+
+  readonly #tick = (): void => {
+    const now = performance.now();
+    let dueAt = Number.POSITIVE_INFINITY;
+    for (const exchange of this.open) dueAt = Math.min(dueAt, exchange.tick(now));
+    this.#clock = this.open.size === 0 ? undefined : this.#tickBy(dueAt - now);
+  };
 }

@@ -1,6 +1,7 @@
 import { SetupError } from "../protocol/errors.js";
 import type { Actions, OwnerClient } from "./actions.js";
 import { liveSockets, type SocketFile, sendCommand, socketFolder } from "./control-socket.js";
+import { withProgress } from "./progress.js";
 
 const WAIT_MS = 20_000;
 
@@ -32,7 +33,7 @@ export class ControlClient<Known extends Actions = Actions> implements OwnerClie
   }
 
   readonly ask: OwnerClient<Known>["ask"] = (name, ...input) =>
-    sendCommand(this.socket, name, input.at(0), this.waitMs) as never;
+    withProgress("Waiting for the gateway", sendCommand(this.socket, name, input.at(0), this.waitMs)) as never;
 
   /** A feature that is off has no actions. */
   async has(name: keyof Known & string): Promise<boolean> {

@@ -1,10 +1,9 @@
 import type { Sources } from "../../config/load-settings.js";
+import { showProgress } from "../../owner/progress.js";
 import { messageOf, printable, printableJson, quote, SetupError } from "../../protocol/errors.js";
 import { type CheckFlags, readPlan } from "./plan.js";
 import { type CheckReport, EXIT_CODES, REPORT_VERSION, type TargetReport, worstOf } from "./report.js";
 import { asTable } from "./table.js";
-
-const CLEAR_LINE = "\r\x1b[K";
 
 /** Prints the report and exits. Nothing may escape, since Node's own exit code for a failure would mean "state". */
 export async function runCheck(flags: CheckFlags, strays: readonly string[], sources: Sources): Promise<never> {
@@ -45,11 +44,6 @@ async function checkTargets(flags: CheckFlags, [stray]: readonly string[], sourc
     throw new SetupError("--url checks a gateway that is running, so it takes no command, --config or server setting.");
   const { checkDeployment } = await import("./live/check-deployment.js");
   return [await checkDeployment(flags.url, sources.env.GATEHOUSE_TOKEN, plan)];
-}
-
-function showProgress(activity: string): void {
-  const { stderr } = process;
-  if (stderr.isTTY) stderr.write(CLEAR_LINE + printable(activity).slice(0, (stderr.columns || 80) - 1));
 }
 
 function write(stream: NodeJS.WriteStream, text: string): Promise<unknown> {

@@ -67,7 +67,7 @@ function serverReadings({ gateway }: Host): Reading[] {
 }
 
 /** prom-client's default metrics would start a timer and a GC observer that nothing can stop. */
-function ownReadings({ http, store: { link } }: Host): Reading[] {
+function ownReadings({ http: { tracker, certificate }, store: { link } }: Host): Reading[] {
   const one = (type: Reading["type"], name: string, help: string, read: () => number): Reading => ({
     type,
     name,
@@ -75,7 +75,17 @@ function ownReadings({ http, store: { link } }: Host): Reading[] {
     read,
   });
   return [
-    one("gauge", "open_streams", "Open event streams.", () => http.tracker.streams),
+    one("gauge", "open_streams", "Open event streams.", () => tracker.streams),
+    ...(certificate
+      ? [
+          one(
+            "gauge",
+            "tls_expiry_seconds",
+            "When the TLS certificate ends, in Unix time.",
+            () => certificate.pair.validTo / 1000,
+          ),
+        ]
+      : []),
     ...(link
       ? [
           one("gauge", "redis_up", "1 while Redis answers.", () => Number(link.up)),
