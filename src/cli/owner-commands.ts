@@ -17,9 +17,10 @@ export function statusCommand(): Command {
     .action(async (flags: OwnerFlags) => {
       const { summaries, ...status } = await (await runningGateway<CoreActions>(flags)).ask("status");
       if (flags.json) return printJson(status);
-      const { verdict, version, url, servers } = status;
+      const { verdict, concerns, version, url, servers } = status;
       printLines(
         `${verdict.level}: ${verdict.text}`,
+        ...concerns.flatMap(({ detail }) => detail?.split("\n").map((line) => `  ${line}`) ?? []),
         `Gatehouse ${version} is serving ${url}`,
         ...summaries.map((line) => `  ${line}`),
         ...columns(servers.map((server) => ["", server.name, server.state, detailOf(server)])),

@@ -8,13 +8,15 @@ import type { Secrets } from "../secrets/secret.js";
 import type { Ledger } from "../storage/ledger/ledger.js";
 import type { AuditEntry, Events } from "./events.js";
 
-/** Who acts. All but `role` goes into the audit log. */
+/** Who acts. `by` and `tokenId` go into the audit log. */
 export interface Actor {
   /** One who may only look sees no arguments and no stderr. */
   readonly role: "view" | "owner";
   /** How they proved it, such as "socket" or "owner-token". */
   readonly by: string;
   readonly tokenId?: string | undefined;
+  /** Throws unless they prove themselves anew, for this very action. It is asked before one that widens access. */
+  confirm?(action: string, input: unknown): Promise<void>;
 }
 
 /** One thing that the owner can ask or do. Its input and its result are what JSON can carry. */
@@ -26,7 +28,7 @@ export interface Action<Input = never, Result = unknown> {
   readonly replies?: true;
   /** The least role that may use it. It is "owner" by default. */
   readonly role?: Actor["role"];
-  /** Whether it gives somebody access that they did not have. */
+  /** Whether it gives somebody access that they did not have. A change that does not say is taken to. */
   widens?(input: Input): boolean;
   run(input: Input, actor: Actor): Result | Promise<Result>;
   audit?(result: Result, input: Input): AuditEntry | readonly AuditEntry[];
@@ -95,8 +97,9 @@ export class ActionTable {
       throw new SetupError(`the running gateway (${PRODUCT.version}) has no command ${quote(name)}. Restart it.`);
     requireRole(action, actor);
     const input = readInput(action, given);
+    if (action.audit && (action.widens?.(input) ?? true)) await actor.confirm?.(name, input);
     const result = await action.run(input, actor);
-    const { role, ...who } = actor;
+    const who = { by: actor.by, tokenId: actor.tokenId };
     for (const entry of [action.audit?.(result, input) ?? []].flat()) this.events.emit("audit", { ...entry, ...who });
     return result;
   }

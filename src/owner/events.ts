@@ -14,12 +14,16 @@ export interface News {
   readonly text: string;
   /** Equal for the same news on any replica. */
   readonly id?: string;
+  /** The place on the owner's page that it is about. */
+  readonly fragment?: string;
 }
 
 /** How the core and the features tell each other what has happened, without knowing who listens. */
 export class Events extends EventEmitter<{
   audit: [AuditEntry];
   news: [News];
+  /** Something that a concern reads has changed. Nothing polls the verdict, so this is how a failure gets noticed. */
+  health: [];
   /** The owner has ended the access of the principals that the function accepts. */
   revoked: [(principal: string) => boolean];
   /** A public URL that was learned after the start is ready to be given out. */

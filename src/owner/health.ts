@@ -7,6 +7,8 @@ import type { Verdict } from "./status-format.js";
 
 /** Every OAuth client begins with a refusal or two. */
 const SEVERAL = 5;
+const SEVERITY = { ok: 0, warning: 1, failing: 2 };
+const WELL: Verdict = { level: "ok", text: "All is well" };
 const SAMPLE_MS = 1000;
 
 /** Says what is wrong with one part of the gateway just now, if anything is. */
@@ -32,10 +34,6 @@ export class Health implements Observer {
     this.#concerns.push(concern);
   }
 
-  get verdict(): Verdict {
-    return verdictOf(this.concerns);
-  }
-
   /** All that is wrong, so that one lasting warning hides no other. */
   get concerns(): Verdict[] {
     const backends = [...this.backends().values()];
@@ -47,7 +45,7 @@ export class Health implements Observer {
       backends.length === 0 && warning("No server is configured"),
       this.#trafficConcern(),
     ].filter((verdict) => !!verdict);
-    found.sort((a, b) => Number(b.level === "failing") - Number(a.level === "failing"));
+    found.sort((a, b) => SEVERITY[b.level] - SEVERITY[a.level]);
     const foremost = this.foremost?.();
     return foremost ? [foremost, ...found] : found;
   }
@@ -100,16 +98,17 @@ export class Health implements Observer {
   }
 }
 
-export function warning(text: string): Verdict {
-  return { level: "warning", text };
+export function warning(text: string, detail?: string): Verdict {
+  return { level: "warning", text, detail };
 }
 
 export function verdictOf(concerns: readonly Verdict[]): Verdict {
-  if (concerns.length === 0) return { level: "ok", text: "All is well" };
-  return {
-    level: concerns.some(({ level }) => level === "failing") ? "failing" : "warning",
-    text: concerns.map(({ text }) => text.replace(/\.$/, "")).join("; "),
-  };
+  const { level } = concerns.reduce(
+    (worst, each) => (SEVERITY[each.level] > SEVERITY[worst.level] ? each : worst),
+    WELL,
+  );
+  const parts = level === "ok" ? [WELL, ...concerns] : concerns;
+  return { level, text: parts.map(({ text }) => text.replace(/\.$/, "")).join("; ") };
 }
 
 /** Names all the servers that are in one state. */

@@ -4,7 +4,7 @@ import type { Gateway } from "../gateway/gateway.js";
 import { endpointPath } from "../http/endpoints.js";
 import { PRODUCT } from "../protocol/product.js";
 import { type Action, type ActionContext, query } from "./actions.js";
-import type { Health } from "./health.js";
+import { type Health, verdictOf } from "./health.js";
 import { serverRecords } from "./server-records.js";
 import type { ServerRecord, Verdict } from "./status-format.js";
 
@@ -14,6 +14,8 @@ export interface GatewayStatus {
   readonly pid: number;
   readonly url: string;
   readonly verdict: Verdict;
+  /** The parts of the verdict, in its order. */
+  readonly concerns: readonly Verdict[];
   /** What the features say of themselves, a line each. */
   readonly summaries: readonly string[];
   readonly servers: readonly ServerRecord[];
@@ -44,15 +46,20 @@ export function statusActions(
   return {
     status: query({
       role: "view",
-      run: () => ({
-        version: PRODUCT.version,
-        pid: process.pid,
-        url: address.url + endpointPath(undefined),
-        verdict: health.verdict,
-        ...Object.assign({}, ...extensions.map(({ status }) => status?.())),
-        summaries: extensions.flatMap(({ summary }) => summary?.() ?? []),
-        servers: serverRecords(gateway.routes),
-      }),
+      run(_input, { role }) {
+        const { concerns } = health;
+        const status: GatewayStatus = {
+          version: PRODUCT.version,
+          pid: process.pid,
+          url: address.url + endpointPath(undefined),
+          verdict: verdictOf(concerns),
+          concerns,
+          ...Object.assign({}, ...extensions.map(({ status }) => status?.())),
+          summaries: extensions.flatMap(({ summary }) => summary?.() ?? []),
+          servers: serverRecords(gateway.routes),
+        };
+        return role === "owner" ? status : JSON.parse(JSON.stringify(status, forViewer));
+      },
     }),
     issuing: query({
       run: () => ({
@@ -64,4 +71,10 @@ export function statusActions(
       }),
     }),
   };
+}
+
+/** Leaves out what programs wrote and what files say, wherever in the status it stands. */
+function forViewer(key: string, value: unknown): unknown {
+  if (key === "stderr" && Array.isArray(value)) return [];
+  return key === "stderr" || key === "detail" ? undefined : value;
 }

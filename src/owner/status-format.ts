@@ -77,8 +77,12 @@ export interface Recipe {
 }
 
 export interface Verdict {
+  /** A concern that is "ok" is only a remark. */
   readonly level: "ok" | "warning" | "failing";
+  /** It may be sent to a phone, so it holds nothing that a program wrote or that a file says. */
   readonly text: string;
+  /** A concern's cause, for the owner alone. */
+  readonly detail?: string | undefined;
 }
 
 /** One line of `gatehouse access`. Nothing in it is a credential. */

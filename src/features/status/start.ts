@@ -10,7 +10,7 @@ import { readPageFiles } from "./page-files.js";
 import { PaletteSurvey } from "./palette-survey.js";
 import { WINDOW_MS } from "./timeline.js";
 
-export function start({ gateway, store, address, health, actions, http: { tracker } }: Host): Extension {
+export function start({ gateway, store, address, actions, http: { tracker } }: Host): Extension {
   const activity = new Activity();
   const survey = new PaletteSurvey(gateway, store);
   const startedAt = Date.now();
@@ -21,7 +21,6 @@ export function start({ gateway, store, address, health, actions, http: { tracke
     return {
       ...status,
       role: actor.role === "owner" ? "owner" : "admin",
-      concerns: health.concerns,
       replica: tracker.replica,
       time: Date.now(),
       startedAt,
