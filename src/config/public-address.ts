@@ -1,4 +1,7 @@
+import { isLoopback } from "./addresses.js";
 import type { Settings } from "./settings.js";
+
+const LOOPBACK_NAMES = ["localhost", "127.0.0.1", "[::1]"];
 
 /** The base URL of a listener, as a client on this machine writes it. */
 export function listenerUrl({ host, tls }: Pick<Settings, "host" | "tls">, port: number): string {
@@ -28,6 +31,15 @@ export class PublicAddress {
   /** The base of every audience and metadata address, with no trailing slash. */
   get url(): string {
     return this.publicUrl ?? listenerUrl(this.#listener, this.port);
+  }
+
+  /** Other spellings of that URL. With no public one, a client may have been given any name of loopback. */
+  get aliases(): string[] {
+    if (this.publicUrl !== undefined || !isLoopback(this.#listener.host)) return [];
+    const { protocol } = new URL(this.url);
+    return LOOPBACK_NAMES.map((name) => new URL(`${protocol}//${name}:${this.port}`).origin).filter(
+      (alias) => alias !== this.url,
+    );
   }
 
   /** The path of that URL, which a proxy may take off the front of each request's. */

@@ -16,10 +16,10 @@ export interface DocumentOptions {
 /** What anybody may read: each endpoint's resource metadata, and the OpenAPI file. */
 export async function documents(app: FastifyInstance, { endpoints, authenticator }: DocumentOptions): Promise<void> {
   for (const route of [METADATA_PATH, `${METADATA_PATH}/*`])
-    app.get<{ Params: { "*"?: string } }>(route, ({ params }, reply) => {
+    app.get<{ Params: { "*"?: string } }>(route, ({ params, headers }, reply) => {
       if (!authenticator)
         throw new GatewayError("route_unknown", "This gateway needs no token, so it has no resource metadata.");
-      const { url, scopes } = endpoints.findByPath(`/${params["*"] ?? ""}`);
+      const { url, scopes } = endpoints.spelledAs(endpoints.findByPath(`/${params["*"] ?? ""}`), headers.host);
       const metadata = resourceMetadata({ resourceUrl: url, issuers: authenticator.issuerNames, scopes });
       // As bytes, the type stays without a charset.
       reply.type(JSON_TYPE).send(Buffer.from(JSON.stringify(metadata)));

@@ -53,6 +53,12 @@ export class Endpoints {
     throw new GatewayError("route_unknown", "No endpoint has its metadata there.");
   }
 
+  /** A client refuses metadata for another URL than its own, so one that came by an alias is answered in that. */
+  spelledAs(endpoint: Endpoint, host: string | undefined): Endpoint {
+    const alias = this.options.address.aliases.find((base) => new URL(base).host === host?.toLowerCase());
+    return alias ? { ...endpoint, ...urlsOf(alias, endpoint.server) } : endpoint;
+  }
+
   #all(): Map<string | undefined, Endpoint> {
     const settings = this.options.settings();
     const { publicUrl, port } = this.options.address;
@@ -67,9 +73,14 @@ export class Endpoints {
   }
 
   #describe(server: string | undefined, audiences: readonly string[]): Endpoint {
-    const url = this.options.address.url + endpointPath(server);
-    const { origin, pathname } = new URL(url);
-    const scopes = this.options.scopesFor(server);
-    return { server, url, audiences, scopes, metadataUrl: origin + METADATA_PATH + pathname };
+    const { address, scopesFor } = this.options;
+    const aliases = address.aliases.map((base) => base + endpointPath(server));
+    return { server, ...urlsOf(address.url, server), audiences: [...audiences, ...aliases], scopes: scopesFor(server) };
   }
+}
+
+function urlsOf(base: string, server: string | undefined): Pick<Endpoint, "url" | "metadataUrl"> {
+  const url = base + endpointPath(server);
+  const { origin, pathname } = new URL(url);
+  return { url, metadataUrl: origin + METADATA_PATH + pathname };
 }

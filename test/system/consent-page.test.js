@@ -57,6 +57,30 @@ test("with no scripts, a wrong code shows the form again and the right one signs
   expect(await statusWith(gateway, tokens)).toBe(200);
 });
 
+test("on a small phone, a wrong code stays in its field, which has the focus, under a message in view", async () => {
+  const page = await open({ viewport: { width: 360, height: 640 }, isMobile: true });
+  const field = page.getByLabel("One-time code");
+  await field.fill('ABCD-"><b>');
+  await page.keyboard.press("Enter");
+  await page.locator("#code[aria-invalid]:focus").waitFor();
+  expect(await field.inputValue()).toBe('ABCD-"><b>');
+  for (const element of [page.getByRole("alert"), field]) {
+    const { y, height } = await element.boundingBox();
+    expect([y >= 0, y + height <= 640]).toEqual([true, true]);
+  }
+});
+
+test("a second click, while the first has no answer yet, signs in", async () => {
+  const page = await open();
+  await page.getByLabel("One-time code").fill(await codeFor(gateway));
+  // The gateway takes the first form, and the browser drops its answer for the second.
+  const form = await page.evaluate(() => Object.fromEntries(new FormData(document.forms[0])));
+  expect((await page.request.post(`${gateway.origin}/authorize`, { form, maxRedirects: 0 })).status()).toBe(303);
+  await page.getByRole("button", { name: "Give access" }).click();
+  const tokens = (await client.exchange((await returnedTo(page)).code)).json;
+  expect(await statusWith(gateway, tokens)).toBe(200);
+});
+
 test("Cancel tells the client", async () => {
   const page = await open();
   await page.getByRole("button", { name: "Cancel" }).click();

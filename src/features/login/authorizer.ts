@@ -4,7 +4,7 @@ import type { Client } from "./client-metadata.js";
 import type { Clients } from "./clients.js";
 import type { LoginEndpoint, LoginParts } from "./context.js";
 import type { Invitations } from "./invitations.js";
-import { narrowScopes, OAuthError, type OAuthParams } from "./oauth.js";
+import { narrowScopes, OAuthError, type OAuthParams, sha256 } from "./oauth.js";
 import { destinationOf, matchesRedirectUri, withQuery } from "./redirect-uri.js";
 import type { SignIns } from "./sign-ins.js";
 
@@ -31,10 +31,17 @@ export interface Consent {
   readonly sealed: string;
   /** Why the form is shown again. */
   readonly problem?: string;
+  /** What was in the code's field then. */
+  readonly typed?: string;
 }
 
 export interface Redirect {
   readonly location: string;
+}
+
+/** The form came again after the client had finished the sign-in. */
+export interface SignedIn {
+  readonly signedIn: AuthorizationRequest;
 }
 
 /**
@@ -68,7 +75,7 @@ export class Authorizer {
     }
   }
 
-  async decide(form: OAuthParams, browser: string | undefined): Promise<Consent | Redirect> {
+  async decide(form: OAuthParams, browser: string | undefined): Promise<Consent | Redirect | SignedIn> {
     const sealed = form.optional("request", Number.POSITIVE_INFINITY) ?? "";
     const request = browser && this.#sealer.open<AuthorizationRequest>(sealed, [this.#issuer, browser]);
     if (!request) {
@@ -80,22 +87,24 @@ export class Authorizer {
     if (form.optional("cancel")) {
       return this.#answer(request, new OAuthError("access_denied", "The sign-in was cancelled.").fields);
     }
-    const again = (problem: string): Consent => ({ request, sealed, problem });
-    const invitation = await this.invitations.find(this.#issuer, form.optional("code") ?? "");
+    const [typed = "", page] = [form.optional("code"), sha256(sealed)];
+    const again = (problem: string): Consent => ({ request, sealed, problem, typed });
+    const invitation = await this.invitations.find(this.#issuer, typed, page);
     if (!invitation) return again(WRONG_CODE);
 
     const { subject = subjectFor(request.client.name), resource = request.endpoint.url, readOnly } = invitation;
     if (request.endpointNamed && resource !== request.endpoint.url) {
       return again(`That code is only for ${resource}. Give the client that URL, or make another code.`);
     }
-    const id = randomUUID();
-    if (await this.parts.revocations.isRevoked({ id, subject, issuedAt: invitation.created })) {
-      return again("That code's subject has been revoked. Make a new code.");
+    // A double click sends the form twice, and the browser heeds only the second answer. Both get the same sign-in.
+    const use = await invitation.spend({ page, id: randomUUID(), subject });
+    if (use?.page !== page) return again(WRONG_CODE);
+    if (await this.parts.revocations.isRevoked({ id: use.id, subject: use.subject, issuedAt: invitation.created })) {
+      return again("The access that this code gives has been revoked. Make a new code.");
     }
-    if (!(await invitation.spend())) return again(WRONG_CODE);
     const scopes = narrowScopes(invitation.scopes, request.scope);
-    const code = await this.signIns.start(id, request, { subject, scopes, resource, readOnly });
-    return this.#answer(request, { code });
+    const code = await this.signIns.start(use.id, request, { subject: use.subject, scopes, resource, readOnly });
+    return code === undefined ? { signedIn: request } : this.#answer(request, { code });
   }
 
   get #issuer(): string {
@@ -110,11 +119,12 @@ export class Authorizer {
     if (query.optional("code_challenge_method") !== "S256" || !S256_CHALLENGE.test(challenge)) {
       throw new OAuthError("invalid_request", "Send a PKCE code_challenge whose code_challenge_method is S256.");
     }
-    const resource = query.optional("resource");
-    const found = this.parts.endpointOf(resource ?? this.#issuer);
-    if (!found) throw new OAuthError("invalid_target", `The resource must be an MCP endpoint of ${this.#issuer}.`);
+    const resources = query.all("resource");
+    const endpointNamed = resources.length > 0;
+    const found = this.parts.endpointOf(endpointNamed ? resources : [this.#issuer]);
+    if (!found) throw new OAuthError("invalid_target", `The resource must be one MCP endpoint of ${this.#issuer}.`);
     const scope = query.optional("scope", ECHOED_CHARACTERS);
-    return { challenge, scope, endpoint: { url: found.url, server: found.server }, endpointNamed: !!resource };
+    return { challenge, scope, endpoint: { url: found.url, server: found.server }, endpointNamed };
   }
 
   #answer(to: Pick<AuthorizationRequest, "redirectUri" | "state">, fields: Record<string, string>): Redirect {

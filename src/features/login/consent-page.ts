@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import type { Consent } from "./authorizer.js";
+import type { Consent, SignedIn } from "./authorizer.js";
 import { destinationOf } from "./redirect-uri.js";
 
 const STYLE = `
@@ -28,6 +28,7 @@ button:first-of-type { margin-top: 8px; font-weight: 600; color: var(--card); ba
 mark { font-weight: 600; color: var(--warn); background: none }
 .caution { padding-left: 12px; border-left: 4px solid var(--warn) }
 [role=alert] { color: var(--bad) }
+[aria-invalid] { border-color: var(--bad); scroll-margin: 96px }
 `;
 
 export const PAGE_HEADERS = {
@@ -74,7 +75,7 @@ function page(title: string, content: Markup): string {
 }
 
 /** Anyone can register under any name, so the page leads with what cannot be made up: where the sign-in goes. */
-export function consentPage({ request, sealed, problem }: Consent, action: string): string {
+export function consentPage({ request, sealed, problem, typed = "" }: Consent, action: string): string {
   const { client, endpoint, redirectUri } = request;
   const { kind, host } = destinationOf(redirectUri);
   const source = client.publisher
@@ -82,6 +83,8 @@ export function consentPage({ request, sealed, problem }: Consent, action: strin
     : html`<mark>(unverified)</mark><br><small>The client chose this name, and anyone can choose any name.</small>`;
   const reach =
     endpoint.server === undefined ? "every server of this gateway" : html`the server <b>${endpoint.server}</b>`;
+  // The focus scrolls the field into view on a small screen, and with it the message above.
+  const retry = problem ? html` autofocus aria-invalid="true"` : "";
   return page(
     `Give access to ${host}?`,
     html`
@@ -97,14 +100,19 @@ export function consentPage({ request, sealed, problem }: Consent, action: strin
 <form method="post" action="${action}">
 <input type="hidden" name="request" value="${sealed}">
 <label for="code">One-time code</label>
-<input id="code" name="code" required maxlength="64" autocomplete="off" autocapitalize="characters" spellcheck="false" aria-describedby="help" placeholder="XXXX-XXXX-XXXX-XXXX">
-${problem ? html`<p role="alert">${problem}</p>` : ""}
+${problem ? html`<p id="problem" role="alert">${problem}</p>` : ""}
+<input id="code" name="code" value="${typed}"${retry} required maxlength="64" autocomplete="off" autocapitalize="characters" spellcheck="false" aria-describedby="problem help" placeholder="XXXX-XXXX-XXXX-XXXX">
 <small id="help">Take it from the gateway's terminal, or run <code>gatehouse invite</code> on that machine.</small>
 <button>Give access</button>
 <button name="cancel" value="yes" formnovalidate>Cancel</button>
 </form>
 `,
   );
+}
+
+export function signedInPage({ signedIn: { client } }: SignedIn): string {
+  const content = html`<h1><strong>Signed in</strong></h1><p><bdi>${client.name}</bdi> has access. You can close this page.</p>`;
+  return page("Signed in", content);
 }
 
 export function errorPage(problem: string): string {

@@ -21,6 +21,6 @@ export interface LoginParts {
   readonly revocations: Revocations;
   readonly log: Log;
   settings(): Settings;
-  /** The endpoint that an RFC 8707 resource names, if it is one of this gateway's. */
-  endpointOf(resource: string): LoginEndpoint | undefined;
+  /** The endpoint that these RFC 8707 resources name, if they all name the same one of this gateway's. */
+  endpointOf(resources: readonly string[]): LoginEndpoint | undefined;
 }

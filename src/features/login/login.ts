@@ -33,7 +33,7 @@ export class Login {
       registration_endpoint: `${issuer}/register`,
       revocation_endpoint: `${issuer}/revoke`,
       // Every sign-in gets a refresh token, but some clients use it only if they see offline_access here.
-      scopes_supported: [...new Set([...(this.parts.endpointOf(issuer)?.scopes ?? []), "offline_access"])],
+      scopes_supported: [...new Set([...(this.parts.endpointOf([issuer])?.scopes ?? []), "offline_access"])],
       response_types_supported: ["code"],
       response_modes_supported: ["query"],
       grant_types_supported: GRANT_TYPES,

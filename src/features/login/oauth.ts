@@ -31,7 +31,7 @@ export class OAuthError extends Error {
   }
 }
 
-/** A query or a form, read by RFC 6749's rules: an empty parameter is left out, and none may be repeated. */
+/** A query or a form, read by RFC 6749's rules: an empty parameter is left out, and a repeated one is refused. */
 export class OAuthParams {
   readonly #params: URLSearchParams;
 
@@ -46,6 +46,11 @@ export class OAuthParams {
       throw new OAuthError("invalid_request", `The parameter ${name} is longer than ${maxLength} characters.`);
     }
     return value || undefined;
+  }
+
+  /** For the one parameter that may be repeated: `resource` (RFC 8707). */
+  all(name: string): string[] {
+    return this.#params.getAll(name).filter(Boolean);
   }
 
   required(name: string): string {

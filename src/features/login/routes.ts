@@ -3,9 +3,9 @@ import type { FastifyError, FastifyInstance, FastifyReply, FastifyRequest } from
 import { noteError } from "../../http/outcome.js";
 import { GatewayError } from "../../protocol/errors.js";
 import { LedgerError } from "../../storage/ledger/ledger.js";
-import type { Consent, Redirect } from "./authorizer.js";
+import type { Consent, Redirect, SignedIn } from "./authorizer.js";
 import { type ClientCredentials, credentialsOf } from "./clients.js";
-import { consentPage, errorPage, PAGE_HEADERS } from "./consent-page.js";
+import { consentPage, errorPage, PAGE_HEADERS, signedInPage } from "./consent-page.js";
 import type { Login } from "./login.js";
 import { OAuthError, OAuthParams } from "./oauth.js";
 
@@ -73,10 +73,10 @@ export async function loginRoutes(app: FastifyInstance, login: Login): Promise<v
     return {};
   });
 
-  function show(step: Consent | Redirect, reply: FastifyReply): FastifyReply {
+  function show(step: Consent | Redirect | SignedIn, reply: FastifyReply): FastifyReply {
     // With 303 the browser follows with a GET, and does not post the code on to the client.
     if ("location" in step) return reply.redirect(step.location, 303);
-    const page = consentPage(step, `${address.basePath}/authorize`);
+    const page = "signedIn" in step ? signedInPage(step) : consentPage(step, `${address.basePath}/authorize`);
     return reply.headers(PAGE_HEADERS).send(page);
   }
 }

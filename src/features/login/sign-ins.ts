@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { EmbeddedIssuer, mintToken } from "../../auth/issuers/embedded-issuer.js";
 import { type AccessRecord, keyIdsOf, revokeId, SIGN_INS } from "../../auth/tokens/access-records.js";
 import { readJwt } from "../../auth/tokens/bearer.js";
@@ -20,6 +21,8 @@ interface SignIn extends AccessRecord {
   readonly secretHash?: string | undefined;
   /** That of the newest refresh token. It is 0 until the authorization code is used. */
   readonly generation: number;
+  /** The `codeId` of the authorization code that was used. */
+  readonly codeId?: string | undefined;
 }
 
 /** What an authorization code or a refresh token seals. The record says whether it is still good. */
@@ -27,6 +30,8 @@ interface Grant {
   readonly ledger: string;
   readonly id: string;
   readonly generation: number;
+  /** Tells apart the authorization codes of a form that was sent twice. Only one of them works. */
+  readonly codeId?: string;
 }
 
 interface CodeGrant extends Grant {
@@ -52,8 +57,8 @@ export class SignIns {
     this.#verifier = new EmbeddedIssuer(parts.secrets);
   }
 
-  /** Records what the owner has agreed to, and gives the authorization code. */
-  async start(id: string, { client, challenge, redirectUri }: Approved, terms: Terms): Promise<string> {
+  /** Records what the owner has agreed to, once, and gives an authorization code unless one has been used already. */
+  async start(id: string, { client, challenge, redirectUri }: Approved, terms: Terms): Promise<string | undefined> {
     const { ledger, log } = this.parts;
     const created = Date.now();
     const value: SignIn = {
@@ -66,8 +71,17 @@ export class SignIns {
       generation: 0,
       pending: true,
     };
-    const grant: CodeGrant = { ledger: await ledger.identify(), id, generation: 0, challenge, redirectUri };
-    await ledger.update(RECORDS, id, () => ({ value, expires: created + CODE_LIFETIME_MS }));
+    const grant: CodeGrant = {
+      ledger: await ledger.identify(),
+      id,
+      generation: 0,
+      codeId: randomUUID(),
+      challenge,
+      redirectUri,
+    };
+    const entry = { value, expires: created + CODE_LIFETIME_MS };
+    const earlier = await ledger.update(RECORDS, id, (current) => (current ? undefined : entry));
+    if (earlier) return earlier.value.generation === 0 ? this.#seal("code", grant) : undefined;
     log.warn(
       { client: client.name, subject: terms.subject },
       `A client at ${destinationOf(redirectUri).host} has signed in. To end that, run: gatehouse revoke --id ${id}`,
@@ -80,8 +94,8 @@ export class SignIns {
     const grant = this.#grantOf(form);
     const signIn = grant && (await this.#find(grant.id, credentials));
     if (!signIn || grant.ledger !== (await this.parts.ledger.identify())) throw ended();
-    const resource = form.optional("resource");
-    if (resource !== undefined && this.parts.endpointOf(resource)?.url !== signIn.resource) {
+    const resources = form.all("resource");
+    if (resources.length > 0 && this.parts.endpointOf(resources)?.url !== signIn.resource) {
       throw new OAuthError("invalid_target", `This sign-in is only for the resource ${signIn.resource}.`);
     }
     // The tokens are made first, so that a revocation of the subject is either seen below or is later than they are.
@@ -152,11 +166,13 @@ export class SignIns {
     const before = await ledger.update(RECORDS, grant.id, (entry): Entry<SignIn> | undefined => {
       if (!entry || !isCurrent(grant, entry.value)) return undefined;
       const now = Date.now();
-      const value = { ...entry.value, generation: grant.generation + 1, lastSeen: now, pending: false, keyId };
+      const { codeId = entry.value.codeId } = grant;
+      const value = { ...entry.value, generation: grant.generation + 1, lastSeen: now, pending: false, keyId, codeId };
       return { value, expires: now + IDLE_LIFETIME_MS };
     });
     if (!before) throw ended();
     if (isCurrent(grant, before.value)) return;
+    if (grant.generation === 0 && grant.codeId !== before.value.codeId) throw ended();
     await revokeId(ledger, grant.id);
     const { client, subject } = before.value;
     const what = grant.generation === 0 ? "its authorization code" : "an old refresh token";

@@ -21,7 +21,10 @@ export async function start(host: Host): Promise<Extension> {
   });
   const login = new Login({
     ...{ settings, address, secrets, ledger, revocations, log },
-    endpointOf: (resource) => endpointOf(host, canonicalAudience(resource)),
+    endpointOf(resources) {
+      const [first, ...others] = resources.map((resource) => endpointOf(host, resource));
+      return others.every((other) => other === first) ? first : undefined;
+    },
   });
   return {
     verifier: new LoginIssuer(secrets, address),
@@ -31,8 +34,11 @@ export async function start(host: Host): Promise<Extension> {
   };
 }
 
-/** The public URL alone, or its origin, means `/mcp`. */
-function endpointOf({ settings, http: { endpoints }, address }: Host, resource: string): LoginEndpoint | undefined {
+/** The public URL alone, or its origin, means `/mcp`. A client may name its own URL whole, with a query. */
+function endpointOf({ settings, http: { endpoints }, address }: Host, named: string): LoginEndpoint | undefined {
+  const spelt = canonicalAudience(named.replace(/\?[^#]*/, ""));
+  const alias = address.aliases.find((base) => `${spelt}/`.startsWith(`${base}/`));
+  const resource = alias ? address.url + spelt.slice(alias.length) : spelt;
   if (resource === address.url || resource === new URL(address.url).origin) return endpoints.find(undefined);
   const { palette, servers } = settings();
   const names = palette ? servers.map(({ name }) => name) : [];

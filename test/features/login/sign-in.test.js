@@ -2,7 +2,15 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { fixture, get, runGatehouse, sendHttp } from "../../support/index.js";
-import { invite, OAuthClient, REDIRECT_URI, register, startLoginGateway, statusWith } from "../../support/login.js";
+import {
+  invite,
+  OAuthClient,
+  openConsent,
+  REDIRECT_URI,
+  register,
+  startLoginGateway,
+  statusWith,
+} from "../../support/login.js";
 import { claimsOf, codeFor, expectSignedOut, refusal } from "./setup.js";
 
 let gateway;
@@ -59,8 +67,22 @@ describe("a code", () => {
     const [code, page] = [await codeFor(gateway), await client.open()];
     for (let guess = 0; guess < 50; guess++)
       expect((await page.submit({ code: String(guess).padStart(16, "0") })).text).toContain("wrong, used or expired");
-    const replies = await Promise.all(Array.from({ length: 5 }, () => page.submit({ code })));
+    const pages = await Promise.all(Array.from({ length: 5 }, () => client.open()));
+    const replies = await Promise.all(pages.map((each) => each.submit({ code })));
     expect(replies.filter(({ returned }) => returned)).toHaveLength(1);
+  });
+
+  test("that one page sends twice gives one sign-in, which outlasts the client's use of both answers", async () => {
+    const [code, page] = [await codeFor(gateway, { subject: "hasty" }), await client.open()];
+    const [first, second] = await Promise.all([page.submit({ code }), page.submit({ code })]);
+    const tokens = (await client.exchange(second.returned.code)).json;
+    expect(await client.exchange(first.returned.code)).toMatchObject(refusal("invalid_grant"));
+    expect((await page.submit({ code })).text).toContain("Signed in");
+    expect(await statusWith(gateway, tokens)).toBe(200);
+    expect(gateway.log.all(({ subject, msg }) => subject === "hasty" && /has signed in/.test(msg))).toHaveLength(1);
+
+    await client.post("/revoke", { token: tokens.refresh_token });
+    expect((await page.submit({ code })).returned).toBeUndefined();
   });
 
   test.each([
@@ -108,6 +130,37 @@ describe("a code", () => {
 });
 
 describe("a sign-in", () => {
+  test("may name its resource twice, and with a query, at every step", async () => {
+    const url = gateway.urlOf("notes");
+    const naming = (...all) => String(new URLSearchParams(all.map((resource) => ["resource", resource])));
+    const [same, other] = [naming(`${url}?team=blue`, url), naming(url, gateway.urlOf("diary"))];
+    const token = (fields, resources) =>
+      sendHttp(`${gateway.origin}/token`, {
+        method: "POST",
+        headers: { "content-type": "application/x-www-form-urlencoded" },
+        body: `${new URLSearchParams({ client_id: client.credentials.client_id, ...fields })}&${resources}`,
+      });
+    expect((await openConsent(`${client.authorizationUrl()}&${other}`)).status).toBe(400);
+    const page = await openConsent(`${client.authorizationUrl()}&${same}`);
+    const { code } = (await page.submit({ code: await codeFor(gateway) })).returned;
+    const { json } = await token({ grant_type: "authorization_code", code, code_verifier: client.verifier }, same);
+    const refresh = { grant_type: "refresh_token", refresh_token: json.refresh_token };
+    expect(await token(refresh, other)).toMatchObject(refusal("invalid_target"));
+    expect(claimsOf((await token(refresh, same)).json).aud).toBe(url);
+  });
+
+  test.each(["localhost", "[::1]"])("works for a client that was given %s", async (name) => {
+    const headers = { host: `${name}:${gateway.port}` };
+    const path = "/.well-known/oauth-protected-resource/mcp";
+    const challenge = (await sendHttp(gateway.url, { headers })).headers["www-authenticate"];
+    expect(challenge).toContain(`"http://${headers.host}${path}"`);
+    const { resource } = (await sendHttp(gateway.origin + path, { method: "GET", headers })).json;
+    expect(resource).toBe(`http://${headers.host}/mcp`);
+    const tokens = (await client.exchange(await authorize({}, { resource }), { resource })).json;
+    expect(await statusWith(gateway, tokens)).toBe(200);
+    expect((await client.open({ resource: `http://${name}:1/mcp` })).status).toBe(400);
+  });
+
   test("ends when its authorization code is used again, but not by someone who lacks the verifier", async () => {
     const code = await authorize();
     const tokens = (await client.exchange(code)).json;
