@@ -14,6 +14,8 @@ import type { RequestTracker } from "./request-tracker.js";
 const TOKEN_IN_QUERY = /[?&]access_token=/i;
 /** These end the session of some legacy clients. */
 const IN_BAND_STATUSES = [403, 429, 503];
+/** Version 1 of the Python SDK is such a client. It has no name of its own, but sends that of its HTTP library. */
+const PYTHON_SDK = /\bpython-httpx/i;
 const ANONYMOUS: Caller = {
   principal: principalOf("", "anonymous"),
   issuer: "",
@@ -88,7 +90,8 @@ export function withToken(
       admitted.withinShare = tracker.connections.admit(request.socket, admitted.caller.principal);
       await handle(admitted);
     } catch (cause) {
-      refuse(exchange, tracker.explain(cause, record.requestId), authenticator && endpoint, options.refusals);
+      const guarded = authenticator && endpoint && endpoints.spelledAs(endpoint, request.headers.host);
+      refuse(exchange, tracker.explain(cause, record.requestId), guarded, options.refusals);
     }
     tracker.finish(record);
   };
@@ -109,13 +112,13 @@ function refuse(
   guarded: Endpoint | undefined,
   refusals: Settings["refusals"],
 ): void {
-  const { record, id } = exchange;
+  const { request, record, id } = exchange;
   // After a 401 a client gets another token and sends the call again, and this one may have run.
   const mayHaveRun = error.status === 401 && record.worker !== undefined;
   const challenge = !mayHaveRun && guarded && challengeFor(error, guarded);
   if (challenge) exchange.headers.push("www-authenticate", challenge);
   const inBand =
-    refusals === "in-band" &&
+    (refusals === "in-band" || PYTHON_SDK.test(request.headers["user-agent"] ?? "")) &&
     record.era === "legacy" &&
     id !== undefined &&
     !challenge &&

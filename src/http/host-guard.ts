@@ -9,6 +9,8 @@ export interface HostRules {
   readonly address: { readonly publicUrl: string | undefined };
   readonly allowHosts: readonly string[];
   readonly allowOrigins: readonly string[];
+  /** False where no token is asked for. Any page that is served from this machine could then make calls. */
+  readonly auth?: boolean;
 }
 
 function hostnameOf(authority: string): string {
@@ -34,7 +36,8 @@ export class HostGuard {
       this.#lastPublicUrl = publicUrl;
     }
     if (origin === undefined || this.rules.allowOrigins.includes(origin)) return;
-    if (!this.#isOwn(hostnameOf(/^https?:\/\/(.*)$/.exec(origin)?.[1] ?? ""))) {
+    const authority = /^https?:\/\/(.*)$/.exec(origin)?.[1] ?? "";
+    if (!this.#isOwn(hostnameOf(authority)) || (this.rules.auth === false && authority !== host)) {
       throw new GatewayError("origin_refused", `The Origin ${quote(origin)} is not allowed.`);
     }
   }

@@ -59,6 +59,34 @@ describe("a gateway with default settings", () => {
   });
 });
 
+describe("with --no-auth and no other flag", () => {
+  const allowed = "http://localhost:6274";
+  let gateway;
+  beforeAll(async () => {
+    const mcpServers = { a: { ...fixture(), excludeTools: ["crash"] }, gone: { command: "no-such-program" } };
+    gateway = await startGateway({ config: { mcpServers }, flags: ["--no-auth", "--allow-origin", allowed] });
+  });
+
+  test.each([
+    ["a__crash", 403],
+    ["gone__echo", 503],
+  ])("the Python SDK gets the refusal of %s with status 200, and others get %i", async (name, status) => {
+    const python = { headers: { "User-Agent": "python-httpx/0.28.1" } };
+    const [legacy, modern] = [await gateway.client("legacy"), await gateway.client("modern")];
+    expect(await legacy.call(name, {}, python)).toMatchObject({ status: 200, error: { data: {} } });
+    expect([(await legacy.call(name)).status, (await modern.call(name, {}, python)).status]).toEqual([status, status]);
+  });
+
+  test("a web page needs --allow-origin, even on loopback", async () => {
+    const client = await gateway.client();
+    for (const Origin of ["http://localhost:3000", "http://127.0.0.1:6274", "http://[::1]"]) {
+      expect(verdict(await client.call("a__echo", {}, { headers: { Origin } }))).toBe("403 origin_refused");
+      expect((await sendHttp(gateway.url, { method: "OPTIONS", headers: { Origin } })).status).toBe(403);
+    }
+    expect((await client.call("a__echo", {}, { headers: { Origin: allowed } })).status).toBe(200);
+  });
+});
+
 describe("with --refusals in-band and --json-replies", () => {
   const server = fixture();
   let gateway;
