@@ -10,7 +10,7 @@ const PAGE = /^features\/[^/]+\/page\//;
 const SCRIPT = /\.tsx?$/;
 /** Fastify loads these only for a route with a schema, and for `inject`. */
 const UNUSED = ["@fastify/ajv-compiler", "@fastify/fast-json-stringify-compiler", "light-my-request"];
-const OUTPUT = { dir: "dist", sourcemap: true, comments: false };
+const OUTPUT = { dir: "dist", sourcemap: true, sourcemapExcludeSources: true, comments: false };
 
 const files = readdirSync("src", { recursive: true }).map((path) => path.replaceAll("\\", "/"));
 const pageFiles = files.filter((path) => PAGE.test(path));

@@ -21,7 +21,7 @@ const OPTIONAL = {
 };
 
 const DIST = `${pathToFileURL(projectPath("dist"))}/`;
-const { dependencies } = JSON.parse(readFileSync(projectPath("package.json")));
+const { devDependencies } = JSON.parse(readFileSync(projectPath("package.json")));
 const SOURCE = `${pathToFileURL(projectPath("src"))}/`;
 
 /** The URLs of the files that a chunk of the bundle was made from. */
@@ -41,11 +41,11 @@ function recordLoading() {
     const modules = sources.filter((url) => url.startsWith(SOURCE)).map((url) => url.slice(SOURCE.length));
     return {
       modules,
-      packages: Object.keys(dependencies).filter((name) => packages.has(name)),
+      packages: Object.keys(devDependencies).filter((name) => packages.has(name)),
       features: Object.keys(OPTIONAL).filter((name) => modules.some((path) => OPTIONAL[name].test(path))),
     };
   };
-  return { env: { NODE_V8_COVERAGE: folder }, loaded };
+  return { env: { NODE_V8_COVERAGE: folder, OTEL_TRACES_EXPORTER: "console", OTEL_SDK_DISABLED: "true" }, loaded };
 }
 
 async function loadedByGateway(flags, servers = { server: fixture() }, tool = "add") {
@@ -67,7 +67,17 @@ test("a plain run loads no optional feature, and only the packages that it uses"
   expect(modules).toContain("gateway/gateway.ts");
   expect(features).toEqual([]);
   // Fastify loads ipaddr.js.
-  expect(packages).toEqual(["commander", "cross-spawn", "fastify", "ipaddr.js", "jose", "lru-cache", "pino", "zod"]);
+  expect(packages).toEqual([
+    "commander",
+    "cross-spawn",
+    "fastify",
+    "ipaddr.js",
+    "jose",
+    "lru-cache",
+    "pino",
+    "stubborn-fs",
+    "zod",
+  ]);
 });
 
 test("a flag loads its own feature and no other", async () => {

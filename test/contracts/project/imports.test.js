@@ -49,13 +49,10 @@ test("the protocol's rules need no I/O and no library", () => {
   expect(outside.filter(({ specifier }) => specifier !== "node:buffer")).toEqual([]);
 });
 
-test("the source imports exactly the packages that an install brings", () => {
+test("an install brings no other package, and the bundle takes only packages that the project names", () => {
   const used = imports.filter(({ specifier, target }) => !target && !specifier.startsWith("node:"));
-  // This one is Fastify's. It is named only to hold it at a release that runs on Node 20.
-  const heldBack = "light-my-request";
-  expect(new Set([heldBack, ...used.map(({ specifier }) => packageOf(specifier))])).toEqual(
-    new Set(Object.keys(manifest.dependencies)),
-  );
+  expect(manifest.dependencies).toBeUndefined();
+  expect(used.filter(({ specifier }) => !(packageOf(specifier) in manifest.devDependencies))).toEqual([]);
 });
 
 test("every source file but the entries is imported by another", () => {

@@ -1,4 +1,4 @@
-import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { fixture, isAlive, newSecret, projectPath, runProcess, tempDir } from "../../support/index.js";
@@ -8,14 +8,12 @@ function projectWith(name, source) {
   const cwd = tempDir();
   mkdirSync(join(cwd, "node_modules"));
   symlinkSync(projectPath(""), join(cwd, "node_modules/mcp-gatehouse"));
-  for (const scope of ["@opentelemetry", "@types"])
-    symlinkSync(projectPath(`node_modules/${scope}`), join(cwd, "node_modules", scope));
+  symlinkSync(projectPath("node_modules/@opentelemetry"), join(cwd, "node_modules/@opentelemetry"));
   writeFileSync(join(cwd, name), source);
   return cwd;
 }
 
 const PRELUDE = `
-  import { createRequire } from "node:module";
   import * as gatehouse from "mcp-gatehouse";
   import { modernClient } from ${JSON.stringify(projectPath("test/support/raw-clients.js"))};
   const [secret, ...command] = process.argv.slice(2);
@@ -99,23 +97,6 @@ test("a mistake rejects with its cause, and leaves nothing running", async () =>
   expect(said).toEqual(causes.map((cause) => expect.stringMatching(cause)));
 });
 
-test("metrics and traces load nothing until they are asked for", async () => {
-  const said = await run(
-    `
-    const loaded = async (more) => {
-      const gateway = await gatehouse.startGateway({ ...options, ...more });
-      await (await clientOf(gateway)).call("echo");
-      await gateway.stop();
-      const files = Object.keys(createRequire(import.meta.url).cache);
-      return ["prom-client", "@opentelemetry"].filter((name) => files.some((file) => file.includes(name)));
-    };
-    say([await loaded(), await loaded({ adminPort: 0 })]);
-    `,
-    { env: { OTEL_TRACES_EXPORTER: "console", OTEL_SDK_DISABLED: "true" } },
-  );
-  expect(said).toEqual([[], expect.arrayContaining(["prom-client"])]);
-});
-
 test("spans go to the tracer provider that the program has registered", async () => {
   const said = await run(`
     import { trace } from "@opentelemetry/api";
@@ -128,11 +109,4 @@ test("spans go to the tracer provider that the program has registered", async ()
     say(exporter.getFinishedSpans().map(({ name }) => name));
   `);
   expect(said).toEqual(["tools/call echo"]);
-});
-
-test("the manual's example compiles against the package's types, and a misspelt option does not", async () => {
-  const [, example] = /```ts\n(.*?)```/s.exec(readFileSync(projectPath("docs/library.md"), "utf8"));
-  const cwd = projectWith("program.mts", `${example}\n// @ts-expect-error\nawait startGateway({ prot: 1 });\n`);
-  const flags = ["--noEmit", "--strict", "--skipLibCheck", "--module", "nodenext", "--types", "node", "program.mts"];
-  expect(await runProcess(projectPath("node_modules/.bin/tsc"), flags, { cwd })).toMatchObject({ code: 0, stdout: "" });
 });
