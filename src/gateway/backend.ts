@@ -1,7 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Limits } from "../config/limits-schema.js";
 import type { ServerSettings } from "../config/settings.js";
-import type { ToolPins } from "../features/pins/tool-pins.js";
 import { JsonObject, type Member } from "../json/json-object.js";
 import { type Call, withCallerNamed } from "../protocol/call.js";
 import type { Log } from "../protocol/log.js";
@@ -11,6 +10,7 @@ import { resultOf } from "../protocol/reply.js";
 import { foldKey } from "../protocol/unambiguous-keys.js";
 import type { Change, Served, Upstream, UpstreamFactory } from "../upstream/upstream.js";
 import { deliverable } from "./discovery.js";
+import type { Guards } from "./guard.js";
 import { ListRepair } from "./list-repair.js";
 import { allPages, type Item, itemsIn, requireResult } from "./pages.js";
 import { privately } from "./results.js";
@@ -38,7 +38,7 @@ export class Backend {
     settings: ServerSettings,
     readonly limits: () => Limits,
     readonly log: Log,
-    readonly pins: ToolPins,
+    readonly guards: Pick<Guards, "screen">,
     createUpstream: UpstreamFactory,
     { changed, announce }: BackendEvents,
   ) {
@@ -94,12 +94,10 @@ export class Backend {
   /** `worker` should take the call if it still lives. */
   send(call: Call, worker?: string): Promise<Served> {
     const served = this.sendUnscreened(call, worker);
-    return this.#settings.pinTools && call.method === TOOLS.method
-      ? served.then((page) => this.#screen(call, page))
-      : served;
+    return call.method === TOOLS.method ? served.then((page) => this.#screen(call, page)) : served;
   }
 
-  /** Lists even the tools that are not pinned, so it is for no caller. */
+  /** Lists even the tools that a guard would take out, so it is for no caller. */
   async sendUnscreened(call: Call, worker?: string): Promise<Served> {
     const { personal } = this;
     const { idempotent, listing } = METHODS.get(call.method) ?? {};
@@ -135,7 +133,7 @@ export class Backend {
       call.params.has("cursor") || reply.body.has("nextCursor")
         ? (await allPages(call, TOOLS, async (page) => (await this.sendUnscreened(page)).reply)).items
         : itemsIn(reply.body, TOOLS);
-    return { reply: resultOf(await this.pins.screen(this, reply.body, wholeList)), worker };
+    return { reply: resultOf(await this.guards.screen(this, reply.body, wholeList)), worker };
   }
 }
 

@@ -1,7 +1,6 @@
 import type { ReplicaRef, WorkerRef } from "../cluster/hop-format.js";
 import type { HopSender } from "../cluster/hop-sender.js";
-import { isLarger } from "../json/json-scanner.js";
-import { EMPTY_OBJECT, encode, type Json } from "../json/json-text.js";
+import { encode, type Json } from "../json/json-text.js";
 import type { Call } from "../protocol/call.js";
 import { GatewayError } from "../protocol/errors.js";
 import { requireTasksCapability } from "../protocol/questions.js";
@@ -11,11 +10,8 @@ import type { Secrets } from "../secrets/secret.js";
 import type { Served } from "../upstream/upstream.js";
 import { answerRounds } from "./answer-rounds.js";
 import type { Backend } from "./backend.js";
-import { canonicalDigest, digestOf } from "./digests.js";
-import { JobThread } from "./job-thread.js";
+import { argumentsDigest } from "./digests.js";
 
-/** Sorting more on the event loop would hold up other callers. */
-const QUICK_VALUES = 20_000;
 const TASK_SEAL_MS = 30 * 24 * 60 * 60 * 1000;
 
 interface RequestState extends WorkerRef {
@@ -40,7 +36,6 @@ export interface TaskHandle extends WorkerRef {
 export class Continuations {
   readonly #states: Sealer;
   readonly #tasks: Sealer;
-  readonly #digests = new JobThread<Json, string>(new URL("./digest-thread.js", import.meta.url));
 
   /** `bind` names who may open a seal, and where. */
   constructor(
@@ -52,25 +47,32 @@ export class Continuations {
     this.#tasks = new Sealer(secrets, "task");
   }
 
-  /** Sends a call that has the server's own names in its params. `issueTicket` runs if it ends in a question. */
-  async send(call: Call, backend: Backend, issueTicket?: () => Promise<string>): Promise<Reply> {
-    let served = await (isRetry(call) ? this.#retry(call, backend) : backend.send(call));
-    if (call.ask && hasResultType(served.reply, INPUT_REQUIRED))
-      served = await answerRounds(call, call.ask, backend, served);
+  /** Sends a call that answers a question to the worker that asked it. */
+  async retry(call: Call, backend: Backend): Promise<Reached> {
+    const { state, parked, ticket: _spent, ...holder } = this.#openState(call, backend);
+    const retry = {
+      ...call,
+      params: state ? call.params.with("requestState", state) : call.params.without("requestState"),
+    };
+    const reached = await this.#reach(retry, backend, holder, parked);
+    if (reached) return reached;
+    if (parked)
+      throw new GatewayError("question_lost", "The worker that asked the question has gone, and the call with it.");
+    return backend.send(retry);
+  }
+
+  /** Takes over a call that has ended in a question or a task. `issueTicket` runs if its client must retry. */
+  async carryOn(call: Call, backend: Backend, first: Reached, issueTicket?: () => Promise<string>): Promise<Reply> {
+    const asksNow = call.ask && hasResultType(first.reply, INPUT_REQUIRED);
+    const served = asksNow ? await answerRounds(call, call.ask, backend, first) : first;
     if (hasResultType(served.reply, INPUT_REQUIRED))
       return this.#sealState(call, backend, served, await issueTicket?.());
     return hasResultType(served.reply, TASK) ? this.#sealTask(call, backend, served) : served.reply;
   }
 
   /** The ticket in a retry's `requestState`, if it has one. It throws if the seal does not open. */
-  async ticketIn(call: Call, backend: Backend): Promise<string | undefined> {
-    return isRetry(call) ? (await this.#openState(call, backend)).ticket : undefined;
-  }
-
-  /** Equal for calls with the same arguments, whatever their key order and spacing. */
-  async digestOf(call: Call): Promise<string> {
-    const given = argumentsOf(call);
-    return isLarger(given, QUICK_VALUES) ? this.#digests.run(call, given) : canonicalDigest(given);
+  ticketIn(call: Call, backend: Backend): string | undefined {
+    return isRetry(call) ? this.#openState(call, backend).ticket : undefined;
   }
 
   openTask(call: Call): TaskHandle {
@@ -91,30 +93,13 @@ export class Continuations {
     return named ? resultOf(reply.body.with("taskId", call.params.get("taskId") as Json)) : reply;
   }
 
-  close(): Promise<void> {
-    return this.#digests.close();
-  }
-
-  async #openState(call: Call, backend: Backend): Promise<RequestState> {
-    const sealed = call.params.string("requestState") ?? "";
-    const open = (digest: string): RequestState | undefined =>
-      this.#states.open(sealed, this.#bindToCall(call, backend, digest));
-    const opened = open(await this.digestOf(call)) ?? open(digestOf(argumentsOf(call)));
+  #openState(call: Call, backend: Backend): RequestState {
+    const opened = this.#states.open<RequestState>(
+      call.params.string("requestState") ?? "",
+      this.#bindToCall(call, backend),
+    );
     if (opened) return opened;
     throw new GatewayError("state_invalid", "The requestState has expired, or was not issued to you for this call.");
-  }
-
-  async #retry(call: Call, backend: Backend): Promise<Reached> {
-    const { state, parked, ticket: _spent, ...holder } = await this.#openState(call, backend);
-    const retry = {
-      ...call,
-      params: state ? call.params.with("requestState", state) : call.params.without("requestState"),
-    };
-    const reached = await this.#reach(retry, backend, holder, parked);
-    if (reached) return reached;
-    if (parked)
-      throw new GatewayError("question_lost", "The worker that asked the question has gone, and the call with it.");
-    return backend.send(retry);
   }
 
   /** Gives undefined if the holder has gone, and then nothing has run. */
@@ -131,7 +116,7 @@ export class Continuations {
     return { replica: replica.replica, address: replica.address, server: backend.name, worker };
   }
 
-  async #sealState(call: Call, backend: Backend, reached: Reached, ticket: string | undefined): Promise<Reply> {
+  #sealState(call: Call, backend: Backend, reached: Reached, ticket: string | undefined): Reply {
     const { reply } = reached;
     const state: RequestState = {
       ...this.#holderOf(backend, reached),
@@ -139,13 +124,7 @@ export class Continuations {
       parked: reply.parked ?? false,
       ticket,
     };
-    // The call has run, so it must not fail for want of a thread. Its retry must then repeat the arguments' bytes.
-    const digest = await this.digestOf(call).catch(() => digestOf(argumentsOf(call)));
-    const sealed = this.#states.seal(
-      state,
-      this.#bindToCall(call, backend, digest),
-      backend.limits().questionTimeoutMs,
-    );
+    const sealed = this.#states.seal(state, this.#bindToCall(call, backend), backend.limits().questionTimeoutMs);
     return resultOf(reply.body.with("requestState", encode(sealed)));
   }
 
@@ -162,17 +141,18 @@ export class Continuations {
     return resultOf(reply.body.with("taskId", encode(this.#tasks.seal(handle, this.bind(call), TASK_SEAL_MS))));
   }
 
-  #bindToCall(call: Call, backend: Backend, digest: string): string[] {
+  #bindToCall(call: Call, backend: Backend): string[] {
     const { method, params } = call;
     const name = params.string(method === "resources/read" ? "uri" : "name") ?? "";
-    return [...this.bind(call), backend.name, method, name, digest];
+    return [...this.bind(call), backend.name, method, name, argumentsDigest(call)];
   }
 }
 
-function isRetry({ params }: Call): boolean {
+export function isRetry({ params }: Call): boolean {
   return (params.get("requestState") ?? "null") !== "null";
 }
 
-export function argumentsOf({ params }: Call): Json {
-  return params.get("arguments") ?? EMPTY_OBJECT;
+/** Whether more must follow a reply: the answer to its question, or the polls of its task. */
+export function continues(reply: Reply): boolean {
+  return hasResultType(reply, INPUT_REQUIRED) || hasResultType(reply, TASK);
 }

@@ -1,21 +1,17 @@
 import { createHash } from "node:crypto";
 import { canonical } from "../json/canonical-json.js";
-import { JsonWidthError } from "../json/json-scanner.js";
-import type { Json } from "../json/json-text.js";
+import { isLarger } from "../json/json-scanner.js";
+import { argumentsOf, type Call } from "../protocol/call.js";
 
-/** Each takes a hundred bytes while it waits to be sorted. */
-const SORTED_MEMBERS = 1_000_000;
+/** Sorting more would hold up other callers. */
+const SORTED_VALUES = 20_000;
 
 export function digestOf(text: string): string {
   return createHash("sha256").update(text).digest("base64url");
 }
 
-/** The digest of the canonical spelling, or of the text itself if it has too many members to sort. */
-export function canonicalDigest(text: Json): string {
-  try {
-    return digestOf(canonical(text, SORTED_MEMBERS));
-  } catch (error) {
-    if (error instanceof JsonWidthError) return digestOf(text);
-    throw error;
-  }
+/** Equal for calls with the same arguments, whatever their key order and spacing. Very many must repeat their bytes. */
+export function argumentsDigest(call: Call): string {
+  const given = argumentsOf(call);
+  return digestOf(isLarger(given, SORTED_VALUES) ? given : canonical(given));
 }

@@ -3,13 +3,11 @@ import { unpack } from "../cluster/hop-format.js";
 import type { HopSender } from "../cluster/hop-sender.js";
 import type { PublicAddress } from "../config/public-address.js";
 import type { ServerSettings, Settings } from "../config/settings.js";
-import type { ApprovalGate } from "../features/approvals/guard.js";
-import type { ToolPins } from "../features/pins/tool-pins.js";
-import { SEARCH_LIST, ToolSearch } from "../features/search/search-tools.js";
 import { JsonObject } from "../json/json-object.js";
 import { encode } from "../json/json-text.js";
 import type { Call } from "../protocol/call.js";
 import type { Caller } from "../protocol/caller.js";
+import { GatewayError } from "../protocol/errors.js";
 import type { Log } from "../protocol/log.js";
 import { KINDS, METHODS, TOOLS } from "../protocol/methods.js";
 import { type Reply, resultOf } from "../protocol/reply.js";
@@ -18,7 +16,9 @@ import type { Secrets } from "../secrets/secret.js";
 import type { ClusterEvent, Store } from "../storage/store.js";
 import { canReconfigure, type UpstreamFactory, type UpstreamStatus } from "../upstream/upstream.js";
 import { Backend, listedPart } from "./backend.js";
-import { Continuations } from "./continuations.js";
+import { Continuations, continues, isRetry } from "./continuations.js";
+import { type Guard, Guards } from "./guard.js";
+import { listTools, type OwnTools } from "./own-tools.js";
 import { ServerError } from "./pages.js";
 import { ConcurrencyLimit, requireRate } from "./quotas.js";
 import { ownResult } from "./results.js";
@@ -26,8 +26,8 @@ import { type Route, routeOf, taskTarget, withOwnNames } from "./route.js";
 import { RoutingTable } from "./routing-table.js";
 import { Listener, trySubscription } from "./subscriptions/listener.js";
 import { Watches } from "./subscriptions/watches.js";
-import { ToolChecks } from "./tool-checks.js";
-import type { Target } from "./view.js";
+import { DEFINITION_GUARD, ToolUse } from "./tool-use.js";
+import type { Target, View } from "./view.js";
 
 export interface GatewayParts {
   readonly address: PublicAddress;
@@ -35,10 +35,7 @@ export interface GatewayParts {
   readonly store: Store;
   readonly hop: HopSender;
   readonly log: Log;
-  readonly pins: ToolPins;
   readonly createUpstream: UpstreamFactory;
-  /** Loads approvals. It is called only when a call needs one. */
-  readonly approvalGate: () => Promise<ApprovalGate>;
   /** Throws if a caller's token no longer holds, and gives false if this replica cannot tell. */
   readonly confirm: (caller: Caller) => boolean;
 }
@@ -50,18 +47,18 @@ export class Gateway {
   readonly #listeners = new Set<Listener>();
   /** Servers that a reload has removed, until their calls have finished. */
   readonly #leaving = new Set<Backend>();
-  readonly #toolChecks = new ToolChecks();
-  readonly #search = new ToolSearch();
+  readonly #guards = new Guards();
+  readonly #ownTools: OwnTools[] = [];
   readonly #continuations: Continuations;
   readonly #watches: Watches;
   #routes: RoutingTable;
-  #approvalGate: ApprovalGate | undefined;
 
   constructor(
     settings: Settings,
     readonly parts: GatewayParts,
   ) {
     const { secrets, store, hop } = parts;
+    this.#guards.add(DEFINITION_GUARD);
     this.#continuations = new Continuations(secrets, hop, ({ caller, endpoint }) => this.binding(caller, endpoint));
     this.#routes = new RoutingTable(
       settings,
@@ -85,8 +82,16 @@ export class Gateway {
     return states.length === 0 || states.includes("ready") || states.includes("dormant");
   }
 
-  get waitingForApproval(): number {
-    return this.#approvalGate?.waiting ?? 0;
+  get ownTools(): readonly OwnTools[] {
+    return this.#ownTools;
+  }
+
+  addGuard(guard: Guard): void {
+    this.#guards.add(guard);
+  }
+
+  addTools(tools: OwnTools): void {
+    this.#ownTools.push(tools);
   }
 
   status(): (UpstreamStatus & Pick<Backend, "refusedQuestions">)[] {
@@ -109,8 +114,13 @@ export class Gateway {
     const { principal } = call.caller;
     const view = routes.viewOf(call.endpoint);
 
+    // One of the gateway's own tools may stand for a call of another.
+    const own = this.#ownToolsFor(call, view);
+    const inner = own?.unwrap?.(call);
+    if (inner) return this.dispatch(inner);
+
     // Locate, and ask the policy.
-    const route = routeOf(call, routes.searches(call.endpoint), this.#continuations);
+    const route = own ? undefined : routeOf(call, this.#continuations);
     if (route) call.record.routedAt = performance.now();
     const located =
       route && (route.task ? taskTarget(route.task, view, this.#leaving) : view.locate(call, route.kind, route.name));
@@ -122,21 +132,18 @@ export class Gateway {
     const concurrency = call.method === "subscriptions/listen" ? this.#streams : this.#calls;
     concurrency.acquire(principal, limits);
     try {
+      if (own) return await own.run(call, view);
       if (!route) return routes.scoped(call, await this.#answer(call, routes, listening));
 
       // Where only a server knows the name, the first two steps have had to wait for the quota.
       const target = located ?? routes.authorize(call, route.kind, await view.lookUp(call, route.kind, route.name));
 
       // So has the part of the policy that needs the tool's definition.
-      const inspected = route.kind === "tools" && routes.policy.inspects(call.caller, target.backend.name);
-      const decision = inspected ? await routes.authorizeTool(route, target) : "allow";
+      const use = route.kind === "tools" ? new ToolUse(route, target, this) : undefined;
+      if (use && routes.policy.inspects(call.caller, target.backend.name)) await routes.authorizeTool(use);
 
-      // The tool's own checks.
-      const mistake = call.method === "tools/call" && (await this.#toolChecks.run(route, target, view.listedOnly));
-      if (mistake) return mistake;
-
-      // Approval. Nothing has reached the server before this.
-      const reply = await (decision === "ask" ? this.#forwardIfApproved(route, target) : this.#forward(route, target));
+      // The guards: pins, the tool's definition, validation and approval. Nothing has reached the server before this.
+      const reply = await (use && !route.task ? this.#callTool(use) : this.#forward(route, target));
       return routes.scoped(call, await view.present(call, target.backend, reply));
     } catch (error) {
       if (error instanceof ServerError) return error.reply;
@@ -144,6 +151,23 @@ export class Gateway {
     } finally {
       concurrency.release(principal);
     }
+  }
+
+  ticketIn({ call, backend }: ToolUse): string | undefined {
+    return this.#continuations.ticketIn(call, backend);
+  }
+
+  async recheck({ route, target, backend }: ToolUse): Promise<boolean> {
+    const routes = this.#routes;
+    const { settings } = backend;
+    if (routes.backends.get(backend.name) !== backend) return false;
+    const again = new ToolUse(route, routes.authorize(route.call, route.kind, target), this);
+    await routes.authorizeTool(again);
+    again.asks = false;
+    const passed = ownResult();
+    if ((await this.#guards.run(again, async () => passed)) !== passed) return false;
+    const unchanged = routes === this.#routes && isDeepStrictEqual(settings, backend.settings);
+    return this.parts.confirm(route.call.caller) && unchanged;
   }
 
   /** Servers whose settings are the same keep their workers, and running calls finish where they are. */
@@ -169,14 +193,11 @@ export class Gateway {
     if (!isDeepStrictEqual(viewOf(old.settings), viewOf(settings))) this.#announceLists(undefined);
   }
 
-  /** The owner has accepted tools that were hidden. */
-  announcePinnedTools(): void {
-    for (const { name, settings, lists } of this.#routes.backends.values()) {
-      if (!settings.pinTools) continue;
-      // Otherwise the policy would judge the next call by the hints that the tool had before.
-      lists.outdate("tools", undefined);
-      this.#announceLists(name, ["tools"]);
-    }
+  /** A guard now screens a server's tools differently. */
+  announceTools(server: string): void {
+    // Otherwise the policy would judge the next call by the hints that the tool had before.
+    this.#routes.backends.get(server)?.lists.outdate("tools", undefined);
+    this.#announceLists(server, ["tools"]);
   }
 
   /** Ends every `subscriptions/listen` with a result, which tells its client that nothing was lost. */
@@ -185,53 +206,51 @@ export class Gateway {
   }
 
   /** Ends every call that waits for the owner as pending, so that its client sends it again. */
-  endApprovalWaits(): void {
-    this.#approvalGate?.endWaits();
+  endWaits(): void {
+    this.#guards.endWaits();
   }
 
   async close(): Promise<void> {
     this.endListeners();
-    this.endApprovalWaits();
+    this.endWaits();
     this.#watches.close();
     await Promise.all([...this.#routes.backends.values(), ...this.#leaving].map(({ upstream }) => upstream.close()));
-    await Promise.all([this.#toolChecks.close(), this.#continuations.close()]);
   }
 
-  #forward(route: Route, target: Target): Promise<Reply> {
+  #ownToolsFor(call: Call, view: View): OwnTools | undefined {
+    if (this.#ownTools.length === 0 || call.method !== "tools/call") return undefined;
+    const name = call.params.string("name") as string;
+    const own = this.#ownTools.find((tools) => tools.claim(name, call, view));
+    if (own) call.record.calledAs = call.record.name = name;
+    return own;
+  }
+
+  #callTool(use: ToolUse): Promise<Reply> {
+    if (use.asks && !this.#guards.has("approval"))
+      throw new GatewayError("policy_denied", "The call needs the owner's approval, and nothing here can ask for it.");
+    return this.#guards.run(use, () => this.#send(use.call, use.backend, use.issueTicket));
+  }
+
+  async #forward(route: Route, target: Target): Promise<Reply> {
     const { call, task } = route;
     const { backend } = target;
     if (task) return this.#continuations.followTask(call, backend, task);
-    if (call.method === "completion/complete")
-      return backend.send(withOwnNames(route, target)).then(({ reply }) => reply);
-    if (call.method !== "resources/subscribe") return this.#continuations.send(withOwnNames(route, target), backend);
-    return trySubscription(call, target, this.#watches).then(() => ownResult());
+    if (call.method === "completion/complete") return (await backend.send(withOwnNames(route, target))).reply;
+    if (call.method !== "resources/subscribe") return this.#send(withOwnNames(route, target), backend);
+    await trySubscription(call, target, this.#watches);
+    return ownResult();
   }
 
-  async #forwardIfApproved(route: Route, target: Target): Promise<Reply> {
-    const { backend } = target;
-    const { settings } = backend;
-    this.#approvalGate ??= await this.parts.approvalGate();
-    // A reload or a revocation may have come while the call waited.
-    const recheck = async (): Promise<boolean> => {
-      const { call, kind } = route;
-      const routes = this.#routes;
-      if (routes.backends.get(backend.name) !== backend) return false;
-      await routes.authorizeTool(route, routes.authorize(call, kind, target));
-      if (await this.#toolChecks.run(route, target, routes.viewOf(call.endpoint).listedOnly)) return false;
-      return (
-        this.parts.confirm(call.caller) && routes === this.#routes && isDeepStrictEqual(settings, backend.settings)
-      );
-    };
-    const call = withOwnNames(route, target);
-    return this.#approvalGate.send({ call, backend, continuations: this.#continuations, recheck });
+  async #send(call: Call, backend: Backend, issueTicket?: () => Promise<string>): Promise<Reply> {
+    const served = await (isRetry(call) ? this.#continuations.retry(call, backend) : backend.send(call));
+    return continues(served.reply) ? this.#continuations.carryOn(call, backend, served, issueTicket) : served.reply;
   }
 
   /** Answers a call that is about a whole endpoint, and not about one tool, prompt or resource. */
   async #answer(call: Call, routes: RoutingTable, listening?: (listener: Listener) => void): Promise<Reply> {
     const view = routes.viewOf(call.endpoint);
     const listing = METHODS.get(call.method)?.listing;
-    if (listing) return listing === TOOLS && routes.searches(call.endpoint) ? SEARCH_LIST : view.list(call, listing);
-    if (call.method === "tools/call") return this.#search.answer(call, view);
+    if (listing) return listing === TOOLS ? listTools(call, view, this.#ownTools) : view.list(call, listing);
     if (call.method === "subscriptions/listen") return this.#listen(call, listening);
     // The rest but discovery are a client's own business, such as a ping, and only count against the quota.
     if (call.method !== "server/discover") return ownResult();
@@ -250,9 +269,9 @@ export class Gateway {
   }
 
   #createBackend(settings: ServerSettings): Backend {
-    const { store, log, pins, createUpstream } = this.parts;
+    const { store, log, createUpstream } = this.parts;
     const server = settings.name;
-    return new Backend(settings, () => this.#routes.limits, log.child({ server }), pins, createUpstream, {
+    return new Backend(settings, () => this.#routes.limits, log.child({ server }), this.#guards, createUpstream, {
       changed: ({ params, ...change }) => store.publish({ type: "change", server, ...change, params: params.toJson() }),
       announce: (kinds, owner) => this.#announceLists(server, kinds, owner),
     });

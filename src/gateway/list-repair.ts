@@ -2,10 +2,10 @@ import { LRUCache } from "lru-cache";
 import { eachItem, JsonObject } from "../json/json-object.js";
 import { isLarger } from "../json/json-scanner.js";
 import { arrayOf, decodeString, EMPTY_OBJECT, encode, type Json } from "../json/json-text.js";
+import { isUsableSchema } from "../json/usable-schema.js";
 import { quote } from "../protocol/errors.js";
 import { type Listing, PROMPTS, RESOURCES, TEMPLATES, TOOLS } from "../protocol/methods.js";
 import { mapInSlices } from "./turns.js";
-import { isUsableSchema } from "./usable-schema.js";
 
 /** Gives a value as clients accept it, or undefined if it has no such form. */
 type Rule = (value: Json) => Json | undefined;

@@ -1,4 +1,3 @@
-import { isSearchTool, unwrapCall } from "../features/search/search-tools.js";
 import { encode } from "../json/json-text.js";
 import type { Call } from "../protocol/call.js";
 import { GatewayError } from "../protocol/errors.js";
@@ -12,12 +11,9 @@ import type { Target, View } from "./view.js";
 
 /** The one tool, prompt or resource that a call uses, as its client names it. */
 export interface Route {
-  /** For `call_tool`, the direct call that it stands for. */
   readonly call: Call;
   readonly kind: Kind;
   readonly name: string;
-  /** Set for `call_tool`, where no host stands between the model and a tool that is not meant for it. */
-  readonly viaSearch?: true;
   /** A task is used as the tool that made it is, and its seal says which that was. */
   readonly task?: TaskHandle;
 }
@@ -25,7 +21,7 @@ export interface Route {
 const REF_KEYS = new KnownKeys("params.ref", ["type", "name", "uri"]);
 
 /** Gives undefined for a call that names nothing of a server's, such as a list. */
-export function routeOf(call: Call, searching: boolean, continuations: Continuations): Route | undefined {
+export function routeOf(call: Call, continuations: Continuations): Route | undefined {
   if (call.method === "completion/complete") return completionRoute(call);
   const { kind, nameKey } = METHODS.get(call.method) ?? {};
   if (nameKey === "taskId") {
@@ -34,15 +30,8 @@ export function routeOf(call: Call, searching: boolean, continuations: Continuat
   }
   if (!kind || !nameKey) return undefined;
   const name = call.params.string(nameKey) as string;
-  call.record.calledAs = name;
-  if (!searching || kind !== "tools") return { call, kind, name };
-  call.record.name = name;
-  if (!isSearchTool(name)) return { call, kind, name };
-  const direct = unwrapCall(call);
-  if (!direct) return undefined;
-  const inner = direct.params.string("name") as string;
-  call.record.calledAs = `${name} ${inner}`;
-  return { call: direct, kind, name: inner, viaSearch: true };
+  call.record.calledAs ??= name;
+  return { call, kind, name };
 }
 
 function completionRoute(call: Call): Route {

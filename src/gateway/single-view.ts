@@ -13,7 +13,6 @@ import type { Target, View } from "./view.js";
 /** Shows a server as it is: names, pages and cursors are its own. */
 export class SingleView implements View {
   readonly backends: ReadonlyMap<string, Backend>;
-  readonly listedOnly = false;
 
   constructor(
     readonly backend: Backend,

@@ -16,8 +16,6 @@ export interface Target {
 /** What one endpoint shows: a single server as it is, or several as a palette. */
 export interface View {
   readonly backends: ReadonlyMap<string, Backend>;
-  /** Whether a name that no list holds is refused here, and not left for the server to judge. */
-  readonly listedOnly: boolean;
   discover(call: Call): Promise<JsonObject>;
   /** The kinds of list whose changes the endpoint reports. */
   changingLists(call: Call): Promise<readonly Kind[]>;

@@ -14,7 +14,7 @@ const LAST_WORDS_MS = 500;
 
 /** Settles when no call is running or parked, or when the time for that is up and they have been told so. */
 export async function drain(
-  gateway: Pick<Gateway, "endListeners" | "endApprovalWaits" | "status">,
+  gateway: Pick<Gateway, "endListeners" | "endWaits" | "status">,
   tracker: RequestTracker,
   { drainDelayMs, publicUrl }: Settings,
 ): Promise<void> {
@@ -24,7 +24,7 @@ export async function drain(
   const deadline = performance.now() + tracker.limits().drainTimeoutMs;
   const idle = (): boolean => {
     gateway.endListeners();
-    gateway.endApprovalWaits();
+    gateway.endWaits();
     const promised = performance.now() - tracker.promisedAt < PROMISE_MS;
     return tracker.open.size === 0 && !promised && gateway.status().every(({ parked }) => parked === 0);
   };

@@ -1,5 +1,5 @@
 import { JsonObject } from "../json/json-object.js";
-import { encode, type Json } from "../json/json-text.js";
+import { EMPTY_OBJECT, encode, type Json } from "../json/json-text.js";
 import type { Caller } from "./caller.js";
 import { Cancellation } from "./cancellation.js";
 import type { Mirrors } from "./header-agreement.js";
@@ -43,6 +43,10 @@ export interface Call {
   notifySession: ((method: string, params: JsonObject) => void) | undefined;
   /** Present for a client that takes questions on the call's stream, and not as `input_required`. */
   readonly ask: Ask | undefined;
+  /** Set when a model has named the tool through one of the gateway's own, so that no host has seen the name. */
+  readonly indirect?: true;
+  /** When its client must have an answer, by `performance.now()`. No wait for the owner goes on past it. */
+  readonly answerBy?: number;
   /** Its upstream calls this when the wait for a worker is over, and the call goes to the server. */
   readonly onDispatch?: () => void;
   /** For a remote server, after a hop: what the replica that checked the caller's token got in exchange for it. */
@@ -69,6 +73,10 @@ export function ownCall(caller: Caller, method: string, params: JsonObject = Jso
     notifySession: undefined,
     ask: undefined,
   };
+}
+
+export function argumentsOf({ params }: Call): Json {
+  return params.get("arguments") ?? EMPTY_OBJECT;
 }
 
 /** Names the caller in `_meta`, for a server with `forwardCaller`. */

@@ -1,9 +1,10 @@
 import { createHmac, randomBytes } from "node:crypto";
 import type { Backend } from "../../gateway/backend.js";
-import { argumentsOf, type Continuations } from "../../gateway/continuations.js";
-import { digestOf } from "../../gateway/digests.js";
+import { digestOf, argumentsDigest as digestOfArguments } from "../../gateway/digests.js";
+import type { Guard } from "../../gateway/guard.js";
 import { toolError } from "../../gateway/results.js";
-import type { Call } from "../../protocol/call.js";
+import type { ToolUse } from "../../gateway/tool-use.js";
+import { argumentsOf, type Call } from "../../protocol/call.js";
 import { clientIdOf } from "../../protocol/claims.js";
 import { GatewayError } from "../../protocol/errors.js";
 import { Meta } from "../../protocol/meta-keys.js";
@@ -26,16 +27,6 @@ const WITHHELD = {
     "The gateway's owner has denied this call. Nothing has run. Do not send it again unless the user asks you to.",
 };
 
-/** A tool call that the policy lets run once the owner agrees. */
-interface Gated {
-  /** It has the server's own names in its params. */
-  readonly call: Call;
-  readonly backend: Backend;
-  readonly continuations: Continuations;
-  /** Runs the call's checks again, and throws a refusal. False means that only a repeat of the call can be judged. */
-  recheck(): Promise<boolean>;
-}
-
 type Draft = Omit<Approval, "id" | "state" | "created" | "expires">;
 
 /** Permission to send one call. */
@@ -53,7 +44,8 @@ interface Waiter {
 }
 
 /** Holds a call until the owner has decided on it, and lets one call through for each approval. */
-export class ApprovalGate {
+export class ApprovalGate implements Guard {
+  readonly step = "approval";
   readonly #waiters = new Set<Waiter>();
   readonly #key: Buffer;
   #watching: Promise<void> | undefined;
@@ -69,16 +61,21 @@ export class ApprovalGate {
     return this.#waiters.size;
   }
 
-  async send(gated: Gated): Promise<Reply> {
-    const { call, backend, continuations } = gated;
-    const permit = await this.#permit(gated);
+  applies(use: ToolUse): boolean {
+    return use.asks;
+  }
+
+  async around(use: ToolUse, next: () => Promise<Reply>): Promise<Reply> {
+    const { call, backend } = use;
+    const permit = await this.#permit(use);
     if ("body" in permit) return permit;
     call.record.approvalId = permit.approvalId;
     // The call has run by then, so a ticket that cannot be written must not look like a refusal. It is just no good.
     const issueTicket = (): Promise<string> =>
       this.approvals.store.issueTicket(permit.approvalId, backend.limits().questionTimeoutMs).catch(() => "unwritten");
+    use.issueTicket = permit.restore && issueTicket;
     try {
-      return await continuations.send(call, backend, permit.restore && issueTicket);
+      return await next();
     } catch (error) {
       // The caller is told to send it again, and the owner need not be asked twice for that.
       if (error instanceof GatewayError && error.nothingRan) await permit.restore?.().catch(() => {});
@@ -94,12 +91,12 @@ export class ApprovalGate {
     }
   }
 
-  async #permit(gated: Gated): Promise<Permit | Reply> {
-    const { call, backend, continuations } = gated;
+  async #permit(use: ToolUse): Promise<Permit | Reply> {
+    const { call, backend } = use;
     const began = performance.now();
     try {
-      const ticket = await continuations.ticketIn(call, backend);
-      return await (ticket === undefined ? this.#wait(gated) : this.#redeem(ticket, backend));
+      const ticket = use.ticket();
+      return await (ticket === undefined ? this.#wait(use) : this.#redeem(ticket, backend));
     } catch (error) {
       if (!(error instanceof LedgerError)) throw error;
       backend.warnOnce(`a call that needs approval was refused. ${error.message}`);
@@ -124,10 +121,10 @@ export class ApprovalGate {
     );
   }
 
-  async #wait(gated: Gated): Promise<Permit | Reply> {
-    const { call, backend, recheck } = gated;
-    const deadline = performance.now() + backend.limits().approvalWaitMs;
-    const draft = await this.#draft(gated);
+  async #wait(use: ToolUse): Promise<Permit | Reply> {
+    const { call, backend } = use;
+    const deadline = Math.min(performance.now() + backend.limits().approvalWaitMs, call.answerBy ?? Infinity);
+    const draft = this.#draft(use);
     this.#watching ??= this.approvals.store.watch((approvals) => this.#hear(approvals));
     await this.#watching;
     const waiter: Waiter = { id: undefined, wake: () => {}, ended: false };
@@ -144,7 +141,7 @@ export class ApprovalGate {
         waiter.id = call.record.approvalId = approval.id;
         if (approval.state === "denied" || approval.state === "told") return withheld(call, "approval_denied");
         if (approval.state !== "open") {
-          if (waited && !(await recheck())) return withheld(call, "approval_pending");
+          if (waited && !(await use.recheck())) return withheld(call, "approval_pending");
           const permit = await this.#spend(call, approval);
           if (permit) return permit;
           // Another call was quicker to spend it, so this one asks anew.
@@ -204,7 +201,7 @@ export class ApprovalGate {
     return once ? { approvalId: approval.id, restore } : { approvalId: approval.id };
   }
 
-  async #draft({ call, backend, continuations }: Gated): Promise<Draft> {
+  #draft({ call, backend }: ToolUse): Draft {
     const { principal, claims } = call.caller;
     const name = call.params.string("name") as string;
     // Every lone server has the same name, and the ledger's file outlasts it. Replicas may differ in their paths.
@@ -214,10 +211,7 @@ export class ApprovalGate {
     const argumentsDigest =
       argumentsOf(call).length > backend.limits().approvalBytes
         ? ""
-        : createHmac("sha256", this.#key)
-            .update(principal)
-            .update(await continuations.digestOf(call))
-            .digest("base64url");
+        : createHmac("sha256", this.#key).update(principal).update(digestOfArguments(call)).digest("base64url");
     return { principal, clientId: clientIdOf(claims), server: backend.name, name, toolDigest, argumentsDigest };
   }
 

@@ -1,6 +1,5 @@
-import { argumentsOf } from "../../gateway/continuations.js";
 import { BYTES } from "../../json/json-text.js";
-import type { Call } from "../../protocol/call.js";
+import { argumentsOf, type Call } from "../../protocol/call.js";
 import { Sealer } from "../../secrets/seal.js";
 import type { Secrets } from "../../secrets/secret.js";
 import type { Ledger, RecordKind } from "../../storage/ledger/ledger.js";

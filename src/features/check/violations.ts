@@ -1,16 +1,15 @@
-import { Ajv } from "ajv";
-import { Ajv2020 } from "ajv/dist/2020.js";
 import type { Item } from "../../gateway/pages.js";
 import { itemsIn } from "../../gateway/pages.js";
+import { fitsItsDraft } from "../../json/compile-schema.js";
 import type { JsonObject } from "../../json/json-object.js";
-import { encode } from "../../json/json-text.js";
+import { encode, type Json } from "../../json/json-text.js";
+import { schemaErrorsInTime } from "../../json/schema-errors.js";
 import { KINDS, METHODS } from "../../protocol/methods.js";
 import { annotationsAreValid } from "../../protocol/mirrored-params.js";
 import { COMPLETE, INPUT_REQUIRED, isToolError, PRIVATE, PUBLIC, type Reply } from "../../protocol/reply.js";
 import { LEGACY_VERSIONS } from "../../protocol/versions.js";
 import type { Profile } from "../../upstream/dialects/dialect.js";
 import { serverInfoOf } from "../../upstream/dialects/greetings.js";
-import { mistakesIn } from "../validation/mistakes.js";
 import type { Warning } from "./report.js";
 
 const RULES = {
@@ -100,10 +99,6 @@ function hasCacheHints(result: JsonObject): boolean {
 
 const TOOL_NAME = /^[A-Za-z0-9_.-]{1,128}$/;
 
-const OPTIONS = { strict: false, logger: false } as const;
-const DRAFT_7 = new Ajv(OPTIONS);
-const DRAFT_2020 = new Ajv2020(OPTIONS);
-
 type Schema = Record<string, unknown>;
 
 /** `tools` holds every page's items, repeats included. */
@@ -123,17 +118,18 @@ export function inspectOutput({ id, json }: Item, reply: Reply, warnings: Warnin
   const schema = json.parsed("outputSchema");
   if (!isSchema(schema) || reply.kind === "error" || isToolError(reply)) return;
   const output = reply.body.get("structuredContent");
-  if (output === undefined || (output !== "null" && mistakesIn(output, encode(schema))))
-    warnings.add("tool-output", id);
+  if (output === undefined || (output !== "null" && !fits(output, encode(schema)))) warnings.add("tool-output", id);
 }
 
 function isSchema(value: unknown): value is Schema {
   return typeof value === "object" && value !== null;
 }
 
-/** A schema of any other draft passes, since there is nothing here to hold it to. */
-function fitsItsDraft({ $schema = "2020-12", ...schema }: Schema): boolean {
-  const draft = String($schema);
-  const validator = draft.includes("2020-12") ? DRAFT_2020 : draft.includes("draft-07") ? DRAFT_7 : undefined;
-  return validator?.validateSchema(schema) !== false;
+/** Nothing fits a schema that cannot be applied. */
+function fits(value: Json, schema: Json): boolean {
+  try {
+    return schemaErrorsInTime(value, schema).length === 0;
+  } catch {
+    return false;
+  }
 }

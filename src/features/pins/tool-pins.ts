@@ -1,8 +1,11 @@
 import { createHash } from "node:crypto";
 import { LRUCache } from "lru-cache";
 import type { ServerSettings } from "../../config/settings.js";
+import type { Guard } from "../../gateway/guard.js";
 import { type Item, itemsIn } from "../../gateway/pages.js";
+import type { ToolUse } from "../../gateway/tool-use.js";
 import { mapInSlices } from "../../gateway/turns.js";
+import { unknownName } from "../../gateway/view.js";
 import { canonical } from "../../json/canonical-json.js";
 import type { JsonObject } from "../../json/json-object.js";
 import { isLarger } from "../../json/json-scanner.js";
@@ -10,6 +13,7 @@ import { arrayOf, BYTES, type Json, toText } from "../../json/json-text.js";
 import { excerpt, GatewayError, quote, SetupError } from "../../protocol/errors.js";
 import type { Log } from "../../protocol/log.js";
 import { TOOLS } from "../../protocol/methods.js";
+import type { Reply } from "../../protocol/reply.js";
 import { foldKey } from "../../protocol/unambiguous-keys.js";
 import { type Ledger, LedgerError, type RecordKind } from "../../storage/ledger/ledger.js";
 import { serverIdentity } from "../sandbox/read-settings.js";
@@ -60,7 +64,8 @@ export interface PinEvents {
 }
 
 /** Keeps each server's tools as they were first seen, or as the owner has accepted them since. */
-export class ToolPins {
+export class ToolPins implements Guard {
+  readonly step = "pins";
   /** A record that the ledger loses stays here, or an emptied Redis would accept every change. */
   readonly #pinned = new Map<string, { stored: StoredPins; digests: Set<string>; names: Set<string> }>();
   /** By server's key, and then by name. */
@@ -77,8 +82,23 @@ export class ToolPins {
     readonly events: PinEvents,
   ) {}
 
+  /** The index holds only pinned tools, so a call whose tool is fresh in it needs no more. */
+  applies(use: ToolUse): boolean {
+    return use.backend.settings.pinTools && !(use.tool && use.fresh);
+  }
+
+  async around(use: ToolUse, next: () => Promise<Reply>): Promise<Reply> {
+    await use.relist();
+    if (use.tool) return next();
+    const { backend, name } = use;
+    if (!this.withholds(backend, name)) throw unknownName("tools", use.route.name);
+    const problem = `The tool ${quote(name)} of the server ${quote(backend.name)} is new or has changed.`;
+    throw new GatewayError("tool_not_accepted", problem);
+  }
+
   /** Takes what is not pinned out of one page of `tools/list`. If nothing is pinned yet, it pins `wholeList`. */
   async screen(server: PinnedServer, page: JsonObject, wholeList: () => Promise<readonly Item[]>): Promise<JsonObject> {
+    if (!server.settings.pinTools) return page;
     const key = this.#keyOf(server);
     this.#watching ??= this.ledger.watch(PINS, (entries) => {
       for (const [each, { value }] of entries) this.#learn(each, value);

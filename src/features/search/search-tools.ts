@@ -1,13 +1,13 @@
 import { LRUCache } from "lru-cache";
 import type MiniSearch from "minisearch";
 import { lazyPackage } from "../../config/lazy-package.js";
+import { type OwnTools, ownArguments } from "../../gateway/own-tools.js";
 import { allPages, type Pages } from "../../gateway/pages.js";
 import { isVisibleToModel } from "../../gateway/palette/apps.js";
 import { ownResult, toolError } from "../../gateway/results.js";
 import { inOwnTurn, mapInSlices } from "../../gateway/turns.js";
 import type { View } from "../../gateway/view.js";
-import { FLAT, JsonObject } from "../../json/json-object.js";
-import { JsonScanner, JsonWidthError } from "../../json/json-scanner.js";
+import { JsonObject } from "../../json/json-object.js";
 import { arrayOf, EMPTY_OBJECT, encode, type Json, toText } from "../../json/json-text.js";
 import type { Call } from "../../protocol/call.js";
 import { quote } from "../../protocol/errors.js";
@@ -20,10 +20,8 @@ const DEFAULT_MATCHES = 10;
 const MOST_MATCHES = 50;
 const QUERY_CHARACTERS = 400;
 const SUMMARY_CHARACTERS = 300;
-const LIST_TTL_MS = 60_000;
 /** Callers with different rights see different lists. */
 const KEPT_INDEXES = 8;
-const MAX_ARGUMENTS = 100;
 /** Indexing is done on the event loop, and this much takes a moment. */
 const INDEXED_CHARACTERS = 1_000_000;
 
@@ -32,58 +30,39 @@ const miniSearch = lazyPackage<typeof MiniSearch>("minisearch");
 const NAME = { type: "string", description: "The tool's name, as search_tools gave it." };
 const READ_ONLY = { readOnlyHint: true };
 
-export const SEARCH_LIST: Reply = ownResult({
-  ttlMs: LIST_TTL_MS,
-  cacheScope: "private",
-  tools: [
-    {
-      name: "search_tools",
-      description: "Finds tools by what they do. There are many more than this list shows, so start here.",
-      inputSchema: {
-        type: "object",
-        properties: {
-          query: { type: "string", description: "A few words for the task." },
-          limit: { type: "integer", minimum: 1, maximum: MOST_MATCHES, default: DEFAULT_MATCHES },
-        },
-        required: ["query"],
+const DEFINITIONS = [
+  {
+    name: "search_tools",
+    description: "Finds tools by what they do. There are many more than this list shows, so start here.",
+    inputSchema: {
+      type: "object",
+      properties: {
+        query: { type: "string", description: "A few words for the task." },
+        limit: { type: "integer", minimum: 1, maximum: MOST_MATCHES, default: DEFAULT_MATCHES },
       },
-      annotations: READ_ONLY,
+      required: ["query"],
     },
-    {
-      name: "describe_tool",
-      description: "Gives a tool's whole description and the schema of its arguments.",
-      inputSchema: { type: "object", properties: { name: NAME }, required: ["name"] },
-      annotations: READ_ONLY,
-    },
-    {
-      name: "call_tool",
-      description: "Calls a tool, with arguments that follow the schema from describe_tool.",
-      inputSchema: { type: "object", properties: { name: NAME, arguments: { type: "object" } }, required: ["name"] },
-    },
-  ],
-});
+    annotations: READ_ONLY,
+  },
+  {
+    name: "describe_tool",
+    description: "Gives a tool's whole description and the schema of its arguments.",
+    inputSchema: { type: "object", properties: { name: NAME }, required: ["name"] },
+    annotations: READ_ONLY,
+  },
+  {
+    name: "call_tool",
+    description: "Calls a tool, with arguments that follow the schema from describe_tool.",
+    inputSchema: { type: "object", properties: { name: NAME, arguments: { type: "object" } }, required: ["name"] },
+  },
+];
 
 const CALL_KEYS = new KnownKeys("the arguments of call_tool", ["name", "arguments"]);
 
-export function isSearchTool(name: string): boolean {
-  return name === "search_tools" || name === "describe_tool" || name === "call_tool";
-}
-
-/** Arguments may have millions of keys, so these tools read no more than a few. Too many count as none. */
-function argumentsOf({ params }: Call): JsonObject {
-  const given = params.get("arguments");
-  try {
-    return given?.startsWith("{") ? JsonObject.scan(new JsonScanner(given), FLAT, MAX_ARGUMENTS) : JsonObject.EMPTY;
-  } catch (error) {
-    if (error instanceof JsonWidthError) return JsonObject.EMPTY;
-    throw error;
-  }
-}
-
 /** The direct call that a well-formed `call_tool` stands for. */
-export function unwrapCall(call: Call): Call | undefined {
+function unwrapCall(call: Call): Call | undefined {
   if (call.params.string("name") !== "call_tool") return undefined;
-  const wrapper = argumentsOf(call);
+  const wrapper = ownArguments(call);
   CALL_KEYS.requireUnambiguous(wrapper);
   const name = wrapper.get("name");
   const given = wrapper.get("arguments") ?? ("null" as Json);
@@ -91,8 +70,10 @@ export function unwrapCall(call: Call): Call | undefined {
   // A model may put the tool's arguments beside its name, and the tool must not run without them.
   if (wrapper.members.some(({ key }) => key !== "name" && key !== "arguments")) return undefined;
   const params = call.params.with("name", name).with("arguments", given === "null" ? EMPTY_OBJECT : given);
+  call.record.calledAs = `call_tool ${wrapper.string("name")}`;
+  call.record.name = wrapper.string("name");
   // A client mirrors only what its list shows, so the inner tool's headers cannot be required.
-  return { ...call, params, mirrors: call.mirrors && { ...call.mirrors, required: false } };
+  return { ...call, params, indirect: true, mirrors: call.mirrors && { ...call.mirrors, required: false } };
 }
 
 const BAD_CALL: Reply = toolError(
@@ -106,18 +87,36 @@ interface Document {
 }
 
 /** Answers `search_tools` and `describe_tool` from the live list, as this caller may see it. */
-export class ToolSearch {
+export class ToolSearch implements OwnTools {
   readonly #indexes = new LRUCache<string, MiniSearch<Document>>({ max: KEPT_INDEXES });
 
+  readonly unwrap = unwrapCall;
+
+  /** A reload can turn it on and off. */
+  constructor(readonly enabled: () => boolean) {}
+
+  replaceList(endpoint: string | undefined): boolean {
+    return endpoint === undefined && this.enabled();
+  }
+
+  list({ endpoint }: Call): readonly Json[] {
+    return this.replaceList(endpoint) ? DEFINITIONS.map(encode) : [];
+  }
+
+  /** What `call_tool` names is a server's tool, which may have one of these names too. */
+  claim(name: string, { endpoint, indirect }: Call): boolean {
+    return !indirect && this.replaceList(endpoint) && DEFINITIONS.some((tool) => tool.name === name);
+  }
+
   /** A `call_tool` comes here only if it is malformed. */
-  async answer(call: Call, view: View): Promise<Reply> {
+  async run(call: Call, view: View): Promise<Reply> {
     const name = call.params.string("name");
     if (name === "search_tools") return this.#search(call, view);
     return name === "describe_tool" ? this.#describe(call, view) : BAD_CALL;
   }
 
   async #search(call: Call, view: View): Promise<Reply> {
-    const given = argumentsOf(call);
+    const given = ownArguments(call);
     const query = given.string("query");
     if (query === undefined) return toolError('search_tools needs "query", a string.');
     const limit = Math.min(Math.max(Number(given.get("limit")) || DEFAULT_MATCHES, 1), MOST_MATCHES);
@@ -137,7 +136,7 @@ export class ToolSearch {
   }
 
   async #describe(call: Call, view: View): Promise<Reply> {
-    const name = argumentsOf(call).string("name");
+    const name = ownArguments(call).string("name");
     if (name === undefined) return toolError('describe_tool needs "name", a string.');
     const visible = await visibleTools(call, view);
     const tool = visible.items.find(({ id }) => id === name);

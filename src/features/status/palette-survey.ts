@@ -1,6 +1,7 @@
 import type { ServerSettings } from "../../config/settings.js";
 import type { Backend } from "../../gateway/backend.js";
 import type { Gateway } from "../../gateway/gateway.js";
+import { listTools } from "../../gateway/own-tools.js";
 import { allPages, type Item, itemsIn } from "../../gateway/pages.js";
 import { paletteName, prefixesOf } from "../../gateway/palette/names.js";
 import { encode } from "../../json/json-text.js";
@@ -12,7 +13,6 @@ import { contextSize } from "../../protocol/context-size.js";
 import { GatewayError, messageOf, quote } from "../../protocol/errors.js";
 import { TOOLS } from "../../protocol/methods.js";
 import type { Store } from "../../storage/store.js";
-import { SEARCH_LIST } from "../search/search-tools.js";
 
 const DESCRIPTION_CHARACTERS = 200;
 
@@ -51,11 +51,19 @@ export class PaletteSurvey {
       const askAgain = note !== unasked || undefined;
       return { server: backend.name, tools, note: note && tools ? `${note} This is an earlier list.` : note, askAgain };
     });
-    const searchTools = settings.disclosure === "search" ? itemsIn(SEARCH_LIST.body, TOOLS) : undefined;
+    const searchTools = await this.#searchTools();
     return {
       servers: await Promise.all(servers),
       searchTokens: searchTools && contextSize(searchTools.map(({ json }) => json)).estimatedTokens,
     };
+  }
+
+  /** What `/mcp` lists in place of the servers' tools, if it does. */
+  async #searchTools(): Promise<Item[] | undefined> {
+    const { ownTools, routes } = this.gateway;
+    if (!ownTools.some((tools) => tools.replaceList?.(undefined))) return undefined;
+    const { body } = await listTools(ownCall(NOBODY, TOOLS.method), routes.viewOf(undefined), ownTools);
+    return itemsIn(body, TOOLS);
   }
 
   #whyNotAsk(backend: Backend): string | undefined {

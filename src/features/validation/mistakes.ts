@@ -1,16 +1,10 @@
-import { createContext, Script } from "node:vm";
-import type { JsonError, SchemaNode } from "json-schema-library";
-import { LRUCache } from "lru-cache";
-import { isLarger } from "../../json/json-scanner.js";
-import { decode, EMPTY_OBJECT, type Json } from "../../json/json-text.js";
+import type { JsonError } from "json-schema-library";
+import { EMPTY_OBJECT, type Json } from "../../json/json-text.js";
+import { schemaErrorsInTime } from "../../json/schema-errors.js";
 import { messageOf } from "../../protocol/errors.js";
-import { compile } from "./compile.js";
 
 const SHOWN_MISTAKES = 10;
 const SHOWN_CHARACTERS = 300;
-const TIME_LIMIT_MS = 1000;
-/** A parsed value takes up to thirty times the memory of its text, and parsing cannot be interrupted. */
-const MAX_VALUES = 1_000_000;
 
 /** The library's own messages repeat the value, which the model knows, and that may crowd out the advice. */
 const ADVICE: Readonly<Record<string, (data: JsonError["data"]) => string>> = {
@@ -29,27 +23,13 @@ const ADVICE: Readonly<Record<string, (data: JsonError["data"]) => string>> = {
   "one-of-error": ({ schema }) => `must match exactly one of ${JSON.stringify(schema.oneOf)}`,
 };
 
-const compiled = new LRUCache<Json, SchemaNode>({
-  max: 1000,
-  maxSize: 4 * 1024 * 1024,
-  sizeCalculation: (_node, text) => text.length,
-});
-// Only a script can be given a time limit, and a server's pattern can take for ever on a caller's text.
-const sandbox = createContext({ task: undefined });
-const runTask = new Script("task()");
-
-/** Tells a model what to correct, or gives undefined if the arguments fit the schema. It may block for a second. */
-export function mistakesIn(given: Json | undefined, schema: Json): string | undefined {
-  const text = given === undefined || given === "null" ? EMPTY_OBJECT : given;
-  if (isLarger(text, MAX_VALUES)) return notApplied(`the arguments hold more than ${MAX_VALUES} values`);
+/** Tells a model what to correct, or gives undefined if the arguments fit the schema. */
+export function mistakesIn(given: Json | undefined, schema: Json, errorsIn = schemaErrorsInTime): string | undefined {
   let errors: JsonError[];
   try {
-    sandbox.task = (): JsonError[] => nodeOf(schema).validate(decode(text)).errors;
-    errors = runTask.runInContext(sandbox, { timeout: TIME_LIMIT_MS });
+    errors = errorsIn(given === undefined || given === "null" ? EMPTY_OBJECT : given, schema);
   } catch (error) {
     return notApplied(messageOf(error).slice(0, SHOWN_CHARACTERS));
-  } finally {
-    sandbox.task = undefined;
   }
   if (errors.length === 0) return undefined;
   const lines = errors.slice(0, SHOWN_MISTAKES).map((error) => `- ${describe(error).slice(0, SHOWN_CHARACTERS)}`);
@@ -59,12 +39,6 @@ export function mistakesIn(given: Json | undefined, schema: Json): string | unde
 
 function notApplied(cause: string): string {
   return `The tool was not called, because its inputSchema could not be applied: ${cause}. The operator can turn validateArguments off for this server.`;
-}
-
-function nodeOf(schema: Json): SchemaNode {
-  const node = compiled.get(schema) ?? compile(schema);
-  compiled.set(schema, node);
-  return node;
 }
 
 function describe({ code, message, data }: JsonError): string {

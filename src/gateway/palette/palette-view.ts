@@ -53,7 +53,6 @@ function listingOf(kind: Kind): Listing {
 
 /** Many servers as one, each name led by its server's. */
 export class PaletteView implements View {
-  readonly listedOnly = true;
   readonly #all: readonly Backend[];
   readonly #prefixes: ReadonlyMap<string, string>;
   readonly #byPrefix: ReadonlyMap<string, Backend>;

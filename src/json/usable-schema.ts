@@ -1,4 +1,4 @@
-import { decode, type Json } from "../json/json-text.js";
+import { decode, type Json } from "./json-text.js";
 
 type Schema = Record<string, unknown>;
 

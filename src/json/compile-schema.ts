@@ -13,9 +13,9 @@ import {
   settings,
 } from "json-schema-library";
 import { remotes as META_SCHEMAS } from "json-schema-library/remotes";
-import { isPattern } from "../../gateway/usable-schema.js";
-import { canonical } from "../../json/canonical-json.js";
-import { encode, type Json, toText } from "../../json/json-text.js";
+import { canonical } from "./canonical-json.js";
+import { encode, type Json, toText } from "./json-text.js";
+import { isPattern } from "./usable-schema.js";
 
 /** A mistake in one of these changes no verdict. */
 const ANNOTATION = /\/(deprecated|format|title|description|examples|readOnly|writeOnly)$/;
@@ -69,6 +69,13 @@ export function compile(text: Json): SchemaNode {
   if (/"\$ref"\s*:\s*"https?:\/\/json-schema\.org/.test(text))
     for (const meta of META_SCHEMAS) node.addRemoteSchema(meta.$id ?? meta.id, structuredClone(meta));
   return node;
+}
+
+/** Whether a schema fits the schema of its draft. One of a draft that is not known here passes. */
+export function fitsItsDraft(schema: Record<string, unknown>): boolean {
+  const draft = /draft\/2020-12|draft\/2019-09|draft-0[467]/.exec(String(schema.$schema ?? "draft/2020-12"))?.[0];
+  const meta = META_SCHEMAS.find(({ $id, id }) => ($id ?? id).includes(`/${draft}/schema`));
+  return !meta || compile(encode({ $schema: meta.$schema, $ref: meta.$id ?? meta.id })).validate(schema).valid;
 }
 
 function asServersMeanIt(_key: string, value: Record<string, unknown> | null): unknown {

@@ -1,0 +1,52 @@
+import type { JsonObject } from "../json/json-object.js";
+import type { Reply } from "../protocol/reply.js";
+import type { Backend } from "./backend.js";
+import type { Item } from "./pages.js";
+import type { ToolUse } from "./tool-use.js";
+
+/** The order in which a tool call meets its guards. `definition` is the core's own. */
+const STEPS = ["pins", "definition", "validation", "approval"] as const;
+type Step = (typeof STEPS)[number];
+
+/** Stands between the policy and the server, for tool calls. */
+export interface Guard {
+  readonly step: Step;
+  /** A call to which the guard does not apply passes it by. */
+  applies(use: ToolUse): boolean;
+  /** Throws a refusal, answers in the server's place, or calls `next`. */
+  around(use: ToolUse, next: () => Promise<Reply>): Promise<Reply>;
+  /** Takes tools out of a page of a server's list, before any caller or index sees it. */
+  screen?(backend: Backend, page: JsonObject, wholeList: () => Promise<readonly Item[]>): Promise<JsonObject>;
+  /** The replica is stopping, so the calls that wait in this guard must be answered now. */
+  endWaits?(): void;
+}
+
+/** The guards of a gateway, in their order. */
+export class Guards {
+  #all: readonly Guard[] = [];
+
+  add(guard: Guard): void {
+    this.#all = [...this.#all, guard].sort((a, b) => STEPS.indexOf(a.step) - STEPS.indexOf(b.step));
+  }
+
+  has(step: Step): boolean {
+    return this.#all.some((guard) => guard.step === step);
+  }
+
+  /** Takes a call through the guards that apply to it, and then to `last`. */
+  run(use: ToolUse, last: () => Promise<Reply>): Promise<Reply> {
+    const guards = this.#all.filter((guard) => guard.applies(use));
+    const from = (index: number): Promise<Reply> => guards[index]?.around(use, () => from(index + 1)) ?? last();
+    return from(0);
+  }
+
+  async screen(backend: Backend, page: JsonObject, wholeList: () => Promise<readonly Item[]>): Promise<JsonObject> {
+    let screened = page;
+    for (const guard of this.#all) screened = (await guard.screen?.(backend, screened, wholeList)) ?? screened;
+    return screened;
+  }
+
+  endWaits(): void {
+    for (const guard of this.#all) guard.endWaits?.();
+  }
+}

@@ -1,0 +1,97 @@
+import type { Call } from "../protocol/call.js";
+import { TOOLS } from "../protocol/methods.js";
+import { requireParamAgreement } from "../protocol/mirrored-params.js";
+import type { Backend } from "./backend.js";
+import type { CatalogEntry, IndexPart } from "./catalog.js";
+import type { Guard } from "./guard.js";
+import { isVisibleToModel } from "./palette/apps.js";
+import { type Route, withOwnNames } from "./route.js";
+import { type Target, unknownName } from "./view.js";
+
+/** A server need not announce that it has changed a tool, so an older list may be wrong. */
+const FRESH_MS = 1000;
+
+/** What a guard that makes a call wait needs of the gateway. */
+interface Judge {
+  ticketIn(use: ToolUse): string | undefined;
+  recheck(use: ToolUse): Promise<boolean>;
+}
+
+/** One call of a server's tool, on its way through the policy and the guards. */
+export class ToolUse {
+  /** The call as the server will get it. `route.call` is as the client sent it. */
+  readonly call: Call;
+  readonly backend: Backend;
+  /** The server's own name for the tool. */
+  readonly name: string;
+  /** The tool as the server listed it. Undefined if it did not, or if `relist` has yet to find out. */
+  tool: CatalogEntry | undefined;
+  /** Whether the policy lets it run only once the owner agrees. */
+  asks = false;
+  /** A guard may set this. If the call ends in a question, what it gives is sealed into the `requestState`. */
+  issueTicket: (() => Promise<string>) | undefined;
+  readonly #index: IndexPart;
+  #relisted = false;
+
+  constructor(
+    readonly route: Route,
+    readonly target: Target,
+    readonly judge: Judge,
+  ) {
+    this.call = withOwnNames(route, target);
+    this.backend = target.backend;
+    this.name = target.name;
+    this.#index = this.backend.lists.catalog(route.call.caller).part(TOOLS);
+    // A task's server may be on its way out, and then lists nothing.
+    this.tool = (route.task ? this.#index.lastKnown : this.#index.current)?.get(this.name);
+  }
+
+  /** Whether the server has listed the tool within the last second, or has been asked for this very call. */
+  get fresh(): boolean {
+    return this.#relisted || (this.tool !== undefined && this.#index.ageMs <= FRESH_MS);
+  }
+
+  /** Brings `tool` up to date, unless it is fresh. */
+  async relist(): Promise<void> {
+    if (this.fresh) return;
+    this.tool = (await this.backend.lists.refresh(this.route.call, TOOLS)).get(this.name);
+    this.#relisted = true;
+  }
+
+  /** What `issueTicket` gave, if this call answers a question. It throws if the `requestState` does not open. */
+  ticket(): string | undefined {
+    return this.judge.ticketIn(this);
+  }
+
+  /**
+   * Runs the policy and the guards before approval again, since a reload or a revocation may have come while the call
+   * waited. It throws a refusal. False means that only a repeat of the call can be judged.
+   */
+  recheck(): Promise<boolean> {
+    return this.judge.recheck(this);
+  }
+}
+
+/** Holds each call to its tool's definition. It refuses none by a list that may be out of date. */
+export const DEFINITION_GUARD: Guard = {
+  step: "definition",
+  applies: (use) => !use.tool || objectionTo(use) !== undefined,
+  async around(use, next) {
+    await use.relist();
+    const objection = objectionTo(use);
+    if (objection) throw objection;
+    return next();
+  },
+};
+
+function objectionTo({ route: { call, name }, target, tool }: ToolUse): unknown {
+  // Outside a palette, a name that no list holds is left for the server to judge.
+  if (!tool) return target.prefix === undefined ? undefined : unknownName("tools", name);
+  if (call.indirect && !isVisibleToModel(tool.definition)) return unknownName("tools", name);
+  try {
+    if (call.mirrors) requireParamAgreement(call.mirrors, tool.mirrored, call.params.get("arguments"));
+    return undefined;
+  } catch (error) {
+    return error;
+  }
+}
