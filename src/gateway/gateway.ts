@@ -20,6 +20,7 @@ import { Continuations, continues, isRetry } from "./continuations.js";
 import { type Guard, Guards } from "./guard.js";
 import { listTools, type OwnTools } from "./own-tools.js";
 import { ServerError } from "./pages.js";
+import { ALLOWED } from "./policy/policy.js";
 import { ConcurrencyLimit, requireRate } from "./quotas.js";
 import { ownResult } from "./results.js";
 import { type Route, routeOf, taskTarget, withOwnNames } from "./route.js";
@@ -163,7 +164,7 @@ export class Gateway {
     if (routes.backends.get(backend.name) !== backend) return false;
     const again = new ToolUse(route, routes.authorize(route.call, route.kind, target), this);
     await routes.authorizeTool(again);
-    again.asks = false;
+    again.decision = ALLOWED;
     const passed = ownResult();
     if ((await this.#guards.run(again, async () => passed)) !== passed) return false;
     const unchanged = routes === this.#routes && isDeepStrictEqual(settings, backend.settings);
@@ -226,7 +227,7 @@ export class Gateway {
   }
 
   #callTool(use: ToolUse): Promise<Reply> {
-    if (use.asks && !this.#guards.has("approval"))
+    if (use.decision.asks && !this.#guards.has("approval"))
       throw new GatewayError("policy_denied", "The call needs the owner's approval, and nothing here can ask for it.");
     return this.#guards.run(use, () => this.#send(use.call, use.backend, use.issueTicket));
   }

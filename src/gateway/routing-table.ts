@@ -52,11 +52,11 @@ export class RoutingTable {
     return target;
   }
 
-  /** The policy's word on a tool's hints and a call's arguments. It throws the refusal, and sets `use.asks`. */
+  /** The policy's word on a tool's hints and a call's arguments. It throws the refusal, and sets `use.decision`. */
   async authorizeTool(use: ToolUse): Promise<void> {
     if (!use.tool) await use.relist();
     const { call, backend, name, tool } = use;
     const given = use.route.task ? undefined : { arguments: call.params.get("arguments") };
-    use.asks = this.policy.decide(call.caller, backend.name, name, tool?.definition, given) === "ask";
+    use.decision = this.policy.decide(call.caller, backend.name, name, tool?.definition, given);
   }
 }

@@ -21,9 +21,10 @@ export class SingleView implements View {
     this.backends = new Map([[backend.name, backend]]);
   }
 
-  discover(call: Call): Promise<JsonObject> {
+  async discover(call: Call): Promise<JsonObject> {
     call.record.server = this.backend.name;
-    return this.backend.discover(call);
+    const discovery = await this.backend.discover(call);
+    return this.policy.admits(call.caller, this.backend.name) ? discovery : discovery.without("instructions");
   }
 
   async changingLists(call: Call): Promise<readonly Kind[]> {

@@ -5,6 +5,7 @@ import type { Backend } from "./backend.js";
 import type { CatalogEntry, IndexPart } from "./catalog.js";
 import type { Guard } from "./guard.js";
 import { isVisibleToModel } from "./palette/apps.js";
+import { ALLOWED, type Decision } from "./policy/policy.js";
 import { type Route, withOwnNames } from "./route.js";
 import { type Target, unknownName } from "./view.js";
 
@@ -26,8 +27,7 @@ export class ToolUse {
   readonly name: string;
   /** The tool as the server listed it. Undefined if it did not, or if `relist` has yet to find out. */
   tool: CatalogEntry | undefined;
-  /** Whether the policy lets it run only once the owner agrees. */
-  asks = false;
+  decision: Decision = ALLOWED;
   /** A guard may set this. If the call ends in a question, what it gives is sealed into the `requestState`. */
   issueTicket: (() => Promise<string>) | undefined;
   readonly #index: IndexPart;

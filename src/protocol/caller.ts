@@ -10,6 +10,8 @@ export interface Caller {
   readonly claims: Claims;
   /** The token is good only for tools that declare `readOnlyHint`. */
   readonly readOnly?: boolean;
+  /** The only servers that the token may use. Absent means all. */
+  readonly only?: readonly string[] | undefined;
 }
 
 /** The caller of the gateway's own requests. */

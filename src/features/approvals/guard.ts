@@ -62,7 +62,7 @@ export class ApprovalGate implements Guard {
   }
 
   applies(use: ToolUse): boolean {
-    return use.asks;
+    return use.decision.asks;
   }
 
   async around(use: ToolUse, next: () => Promise<Reply>): Promise<Reply> {
@@ -139,16 +139,16 @@ export class ApprovalGate implements Guard {
         const waited = waiter.id !== undefined;
         const approval = await this.#join(call, backend, draft, waiter.id);
         waiter.id = call.record.approvalId = approval.id;
-        if (approval.state === "denied" || approval.state === "told") return withheld(call, "approval_denied");
+        if (approval.state === "denied" || approval.state === "told") return withheld(use, "approval_denied");
         if (approval.state !== "open") {
-          if (waited && !(await use.recheck())) return withheld(call, "approval_pending");
+          if (waited && !(await use.recheck())) return withheld(use, "approval_pending");
           const permit = await this.#spend(call, approval);
           if (permit) return permit;
           // Another call was quicker to spend it, so this one asks anew.
           continue;
         }
         const leftMs = deadline - performance.now();
-        if (leftMs <= 0 || waiter.ended) return withheld(call, "approval_pending");
+        if (leftMs <= 0 || waiter.ended) return withheld(use, "approval_pending");
         await withTimeout(woken, Math.ceil(Math.min(leftMs, approval.expires - Date.now())));
       }
     } finally {
@@ -241,8 +241,10 @@ function requireRoom(call: Call, backend: Backend, open: number): void {
   call.budget?.requireRoom();
 }
 
-function withheld({ record }: Call, reason: keyof typeof WITHHELD): Reply {
+function withheld({ call: { record }, decision }: ToolUse, reason: keyof typeof WITHHELD): Reply {
   record.outcome = "refused";
   record.reason = reason;
-  return toolError(WITHHELD[reason], { [Meta.REASON]: reason });
+  return toolError(decision.note ? `${WITHHELD[reason]} ${decision.note}` : WITHHELD[reason], {
+    [Meta.REASON]: reason,
+  });
 }

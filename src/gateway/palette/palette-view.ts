@@ -71,9 +71,7 @@ export class PaletteView implements View {
   }
 
   async discover(call: Call): Promise<JsonObject> {
-    const visible = this.#all.filter(({ name }) =>
-      KINDS.some((kind) => this.policy.allowsAny(call.caller, name, kind)),
-    );
+    const visible = this.#all.filter(({ name }) => this.policy.admits(call.caller, name));
     const awake = visible.filter((backend) => !backend.asleep);
     const parts = new Map<string, JsonObject | undefined>(visible.map((backend) => [this.#prefix(backend), undefined]));
     const ask = (backend: Backend, own: Call): Promise<JsonObject> => backend.discover(own);

@@ -3,31 +3,42 @@ import type { JsonObject } from "../../json/json-object.js";
 import type { Json } from "../../json/json-text.js";
 import type { Caller } from "../../protocol/caller.js";
 import { GatewayError, quote } from "../../protocol/errors.js";
-import type { Kind } from "../../protocol/methods.js";
+import { KINDS, type Kind } from "../../protocol/methods.js";
 import { foldKey } from "../../protocol/unambiguous-keys.js";
+import { prefixesOf } from "../palette/names.js";
 import { Arguments } from "./arguments.js";
 import { hintsOf } from "./hints.js";
 import { MAX_URI_LENGTH } from "./resource-uri.js";
-import { HeldClaims, Rule, RuleIndex, Use } from "./rule.js";
+import { HeldClaims, type Place, Rule, RuleIndex, Use } from "./rule.js";
 
 const NOUNS = { tools: "tool", prompts: "prompt", resources: "resource" } as const;
 const ASKED_HINTS = { destructive: { destructive: true }, writes: { readOnly: false }, all: undefined };
 /** What RFC 6749 allows in a scope. A token may hold others, which no challenge can name. */
 const SCOPE = /^[!#-[\]-~]+$/;
 
-/** What becomes of a call that the policy does not refuse: it runs, or it runs once the owner agrees. */
-export type Decision = "allow" | "ask";
+/** What becomes of a call that the policy does not refuse. */
+export interface Decision {
+  /** Whether it runs only once the owner agrees. */
+  readonly asks: boolean;
+  /** Why, in a sentence for the caller, if that is only because its token lacks a claim. */
+  readonly note?: string | undefined;
+}
+
+export const ALLOWED: Decision = { asks: false };
 
 /** The rules that apply to one caller, on one server, for one kind. */
 interface Access extends Readonly<Record<RuleSettings["effect"], RuleIndex>> {
   /** Whether a name alone does not decide. */
   readonly conditional: boolean;
+  /** Whether no name can be allowed. */
+  readonly closed: boolean;
 }
 
 /** The rules that concern one caller, whatever its scopes. */
 interface CallerRules {
   readonly rules: readonly Rule[];
   readonly scopes: ReadonlySet<string>;
+  readonly claims: HeldClaims;
   readonly access: Readonly<Record<Kind, Map<string, Access>>>;
 }
 
@@ -39,6 +50,7 @@ export class Policy {
   readonly asks: boolean;
   /** Each server's `includeTools` and `excludeTools`. They hold for every caller, beside the rules. */
   readonly #toolLists = new Map<string, { readonly included: Rule; readonly excluded: Rule }>();
+  readonly #prefixes: ReadonlyMap<string, string>;
   readonly #rules: readonly Rule[];
   readonly #advertised: readonly string[] | undefined;
   readonly #argumentNames: ReadonlySet<string>;
@@ -47,11 +59,13 @@ export class Policy {
 
   constructor(
     rules: readonly RuleSettings[] | undefined,
-    { ask, scopes, servers = [] }: Partial<Pick<Settings, "ask" | "scopes" | "servers">> = {},
+    { ask, scopes, palette, servers = [] }: Partial<Pick<Settings, "ask" | "scopes" | "palette" | "servers">> = {},
   ) {
     const asking: RuleSettings[] = ask ? [{ effect: "ask", tools: ["*"], hints: ASKED_HINTS[ask] }] : [];
     this.restricts = rules !== undefined;
-    this.#rules = [...(rules ?? []), ...asking].map((rule) => new Rule(rule));
+    this.#prefixes = prefixesOf(palette ? servers : []);
+    const byPrefix = new Map([...this.#prefixes].map(([name, prefix]) => [prefix, name]));
+    this.#rules = [...(rules ?? []), ...asking].map((rule) => new Rule(rule, byPrefix));
     this.asks = this.#rules.some(({ settings }) => settings.effect === "ask");
     for (const { name, includeTools, excludeTools } of servers) {
       if (!includeTools && !excludeTools) continue;
@@ -70,19 +84,24 @@ export class Policy {
 
   /** Whether this caller may be shown less than there is. */
   filters(caller: Caller): boolean {
-    return this.restricts || this.#toolLists.size > 0 || caller.readOnly === true;
+    return this.restricts || this.#toolLists.size > 0 || caller.readOnly === true || caller.only !== undefined;
   }
 
   /** Whether some use of the name is allowed. With a tool's `definition`, its hints count. */
   allows(caller: Caller, server: string, kind: Kind, name: string, definition?: JsonObject): boolean {
     if (!this.filters(caller)) return true;
     const hinted = kind === "tools" && definition && this.inspects(caller, server);
-    return this.#permits(caller, server, new Use(kind, name, hinted ? hintsOf(definition) : undefined));
+    return this.#permits(caller, new Use(this.#place(server), kind, name, hinted ? hintsOf(definition) : undefined));
   }
 
-  /** Whether any allow rule applies to this caller there, whatever the name. */
+  /** Whether the caller may use something of this kind there, if the server has a name that fits. */
   allowsAny(caller: Caller, server: string, kind: Kind): boolean {
-    return !this.restricts || this.#accessOf(caller, server, kind).allow.size > 0;
+    return isGranted(caller, server) && !(this.restricts && this.#accessOf(caller, server, kind).closed);
+  }
+
+  /** Whether the caller may use anything of a server, and so may read its instructions. */
+  admits(caller: Caller, server: string): boolean {
+    return KINDS.some((kind) => this.allowsAny(caller, server, kind));
   }
 
   /** Throws if the name alone settles that the caller may not use it. */
@@ -107,8 +126,8 @@ export class Policy {
     call?: { readonly arguments: Json | undefined },
   ): Decision {
     const args = call && new Arguments(call.arguments, this.#argumentNames);
-    const use = new Use("tools", name, definition && hintsOf(definition), args);
-    if (!this.#permits(caller, server, use)) throw this.#refusal(caller, [server], use);
+    const use = new Use(this.#place(server), "tools", name, definition && hintsOf(definition), args);
+    if (!this.#permits(caller, use)) throw this.#refusal(caller, [use]);
     const { allow, deny, ask } = this.#accessOf(caller, server, "tools");
     if (!definition) {
       const hinted = (rule: Rule): boolean => rule.settings.hints !== undefined && rule.names(use);
@@ -117,29 +136,44 @@ export class Policy {
       if (caller.readOnly || !allowed || [deny, ask].some((rules) => rules.candidates(use).some(hinted)))
         throw unlisted(name);
     }
-    return ask.matches(use) ? "ask" : "allow";
+    return ask.matches(use) ? { asks: true, note: this.#missingClaim(caller, ask, use) } : ALLOWED;
   }
 
   /** Why the caller may not use a name that belongs to one of `servers`. */
   refusalOf(caller: Caller, servers: readonly string[], kind: Kind, name: string): GatewayError {
-    return this.#refusal(caller, servers, new Use(kind, name));
+    return this.#refusal(
+      caller,
+      servers.map((server) => new Use(this.#place(server), kind, name)),
+    );
   }
 
-  #permits(caller: Caller, server: string, use: Use): boolean {
+  #place(name: string): Place {
+    return { name, prefix: this.#prefixes.get(name) };
+  }
+
+  #permits(caller: Caller, use: Use): boolean {
     if (caller.readOnly && use.hints?.readOnly === false) return false;
-    if (this.#hides(server, use)) return false;
+    if (!isGranted(caller, use.server.name) || this.#hides(use)) return false;
     if (!this.restricts) return true;
-    const { allow, deny } = this.#accessOf(caller, server, use.kind);
+    const { allow, deny } = this.#accessOf(caller, use.server.name, use.kind);
     return !use.evasive && allow.matches(use) && !deny.matches(use);
   }
 
-  #hides(server: string, use: Use): boolean {
-    const lists = use.kind === "tools" ? this.#toolLists.get(server) : undefined;
+  #hides(use: Use): boolean {
+    const lists = use.kind === "tools" ? this.#toolLists.get(use.server.name) : undefined;
     return lists !== undefined && (use.evasive || !lists.included.names(use) || lists.excluded.names(use));
   }
 
-  #refusal(caller: Caller, servers: readonly string[], use: Use): GatewayError {
+  /** `readings` differ only in their server. */
+  #refusal(caller: Caller, readings: readonly Use[]): GatewayError {
+    const granted = readings.filter(({ server }) => isGranted(caller, server.name));
+    const use = (granted[0] ?? readings[0]) as Use;
     const what = `the ${NOUNS[use.kind]} ${quote(use.name)}`;
+    if (granted.length === 0) {
+      return new GatewayError("policy_denied", `The token is limited to other servers than the one with ${what}.`, {
+        remedy: "Ask the gateway's owner for access whose --only names that server too.",
+      });
+    }
     if (caller.readOnly && use.hints?.readOnly === false) {
       return new GatewayError("policy_denied", `The token is read-only, and ${what} does not declare that it is.`, {
         remedy: "Use another tool, or ask the gateway's owner for a token without --read-only.",
@@ -151,13 +185,13 @@ export class Policy {
         remedy: `Use a ${plain} of at most ${MAX_URI_LENGTH} characters.`,
       });
     }
-    if (servers.some((server) => this.#hides(server, use))) {
+    if (granted.some((each) => this.#hides(each))) {
       return new GatewayError("policy_denied", `The gateway's configuration hides ${what} from every caller.`, {
         remedy: "Ask the owner to change the server's includeTools or excludeTools.",
       });
     }
-    for (const server of servers) {
-      const needed = this.#scopesThatAllow(caller, server, use);
+    for (const each of granted) {
+      const needed = this.#scopesThatAllow(caller, each);
       if (!needed) continue;
       // A client replaces its token with one for exactly these, and must not lose what it could do before.
       const scopes = [...caller.scopes.filter((scope) => SCOPE.test(scope)), ...needed];
@@ -165,31 +199,31 @@ export class Policy {
         scopes: [...new Set(scopes.map((scope) => this.#asAdvertised(scope)))],
       });
     }
-    const others = use.args && this.#permits(caller, servers[0] as string, new Use(use.kind, use.name, use.hints));
+    const others = use.args && this.#permits(caller, new Use(use.server, use.kind, use.name, use.hints));
     const problem = `The policy does not let this caller use ${what}${others ? " with these arguments" : ""}.`;
-    return new GatewayError("policy_denied", problem);
+    const note = this.#missingClaim(caller, this.#accessOf(caller, use.server.name, use.kind).deny, use);
+    return new GatewayError("policy_denied", note ? `${problem} ${note}` : problem);
   }
 
-  /** The scopes of the rule that asks for the fewest new ones. More scopes can bring a deny rule into play, too. */
-  #scopesThatAllow(caller: Caller, server: string, use: Use): readonly string[] | undefined {
+  /** Says so if each of `rules` that matches does because the token lacks a claim. */
+  #missingClaim(caller: Caller, rules: RuleIndex, use: Use): string | undefined {
+    const { claims } = this.#rulesOf(caller);
+    const missing = rules
+      .candidates(use)
+      .filter((rule) => rule.matches(use))
+      .map(({ settings }) => Object.keys(settings.claims ?? {}).find((name) => claims.of(name).missing));
+    const [name] = missing;
+    if (name === undefined || missing.includes(undefined)) return undefined;
+    return `The token lacks the claim ${quote(name)}, so a rule on that claim applies to it.`;
+  }
+
+  /** The scopes of the allow rule that asks for the fewest new ones, unless a deny rule would refuse in any case. */
+  #scopesThatAllow(caller: Caller, use: Use): readonly string[] | undefined {
     const { rules, scopes: held } = this.#rulesOf(caller);
-    const matching = rules
-      .filter((rule) => rule.settings.effect !== "ask" && rule.covers(server) && rule.matches(use))
-      .map((rule) => ({ rule, missing: rule.scopes.filter((scope) => !held.has(scope)) }));
-    // Each deny rule is filed under one scope that it lacks, so that no allow rule is tried against them all.
-    const denials = new Map<string, string[][]>();
-    for (const { rule, missing } of matching) {
-      if (rule.allows) continue;
-      const [first] = missing;
-      if (first === undefined) return undefined;
-      denials.get(first)?.push(missing) ?? denials.set(first, [missing]);
-    }
-    const denied = (added: readonly string[]): boolean =>
-      added.some((scope) => denials.get(scope)?.some((lacking) => lacking.every((each) => added.includes(each))));
-    return matching
-      .filter(({ rule }) => rule.allows)
-      .sort((a, b) => a.missing.length - b.missing.length)
-      .find(({ missing }) => !denied(missing))?.rule.scopes;
+    const matching = rules.filter((rule) => rule.covers(use.server.name) && rule.matches(use));
+    if (matching.some(({ settings }) => settings.effect === "deny")) return undefined;
+    const lacking = ({ scopes }: Rule): number => scopes.filter((scope) => !held.has(scope)).length;
+    return matching.filter(({ allows }) => allows).sort((a, b) => lacking(a) - lacking(b))[0]?.scopes;
   }
 
   /** Entra's tokens say `admin` for the scope that a client must ask for as `api://…/admin`. */
@@ -202,10 +236,10 @@ export class Policy {
   #rulesOf(caller: Caller): CallerRules {
     let narrowed = this.#narrowed.get(caller);
     if (!narrowed) {
-      const held = new HeldClaims(caller);
-      const rules = this.#rules.filter((rule) => rule.concerns(caller, held));
+      const claims = new HeldClaims(caller);
+      const rules = this.#rules.filter((rule) => rule.concerns(caller, claims));
       const access = { tools: new Map(), prompts: new Map(), resources: new Map() };
-      narrowed = { rules, scopes: new Set(caller.scopes), access };
+      narrowed = { rules, scopes: new Set(caller.scopes), claims, access };
       this.#narrowed.set(caller, narrowed);
     }
     return narrowed;
@@ -216,8 +250,7 @@ export class Policy {
     const known = access[kind].get(server);
     if (known) return known;
     const applying = rules.filter(
-      (rule) =>
-        rule.patterns[kind].length > 0 && rule.covers(server) && rule.scopes.every((scope) => scopes.has(scope)),
+      (rule) => rule.reaches(server, kind) && rule.scopes.every((scope) => scopes.has(scope)),
     );
     const having = (effect: RuleSettings["effect"]): Rule[] =>
       applying.filter((rule) => rule.settings.effect === effect);
@@ -226,10 +259,15 @@ export class Policy {
       deny: new RuleIndex(having("deny"), kind),
       ask: new RuleIndex(having("ask"), kind),
       conditional: applying.some(({ settings }) => settings.hints || settings.arguments || settings.effect === "ask"),
+      closed: having("allow").length === 0 || having("deny").some((rule) => rule.matchesAll(this.#place(server), kind)),
     };
     access[kind].set(server, narrowed);
     return narrowed;
   }
+}
+
+function isGranted({ only }: Caller, server: string): boolean {
+  return only?.includes(server) ?? true;
 }
 
 function unlisted(name: string): GatewayError {

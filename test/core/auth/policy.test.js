@@ -23,16 +23,34 @@ test("no policy allows everything, and an empty one nothing", () => {
 });
 
 test.each([
-  [{ scopes: ["a", "b"] }, { scopes: ["b", "a", "c"] }, { scopes: ["a"] }],
-  [{ subjects: ["bob", "cy"] }, { subject: "cy" }, { subject: "Cy" }],
+  [{ subjects: ["bob", "cy"] }, { subject: "cy" }, { subject: "cyd" }],
   [{ issuer: "https://id.example/" }, {}, { issuer: "https://id.example/b" }],
   [{ claims: { team: ["ops"] } }, { claims: { team: ["dev", "ops"] } }, { claims: { team: "devops" } }],
   [{ claims: { a: [1], b: [true] } }, { claims: { a: 1, b: true } }, { claims: { a: "1", b: true } }],
-  [{ claims: { a: [1], b: [true] } }, { claims: { a: [1], b: true } }, { claims: { a: 1 } }],
+  [{ claims: { a: [1], b: [true] } }, { claims: { a: [1], b: true } }, { claims: { a: 1, b: [] } }],
 ])("the rule %j is for %j and not for %j", (rule, inside, outside) => {
   const answers = (policy) => [inside, outside].map((caller) => policy.allows(who(caller), "a", "tools", "t"));
   expect(answers(policyOf({ ...rule, tools: ["*"] }))).toEqual([true, false]);
   expect(answers(policyOf(deny({ ...rule, tools: ["*"] }), { tools: ["*"] }))).toEqual([false, true]);
+});
+
+test("an allow rule needs all of its scopes", () => {
+  const allows = (...scopes) =>
+    policyOf({ scopes: ["a", "b"], tools: ["*"] }).allows(who({ scopes }), "a", "tools", "t");
+  expect([allows("b", "a", "c"), allows("a")]).toEqual([true, false]);
+});
+
+test.each([
+  [{ subjects: ["Cy@Example.com"] }, { subject: "cy@example.COM" }],
+  [{ claims: { team: ["ops"] } }, { claims: {} }],
+  [{ claims: { team: ["ops"] } }, { claims: { team: null } }],
+  [{ claims: { "realm.roles": ["guest"], a: [1] } }, { claims: { realm: {}, a: 1 } }],
+])("the rule %j restricts %j, and does not allow it", (rule, caller) => {
+  const allows = (policy) => policy.allows(who(caller), "a", "tools", "t");
+  const decided = policyOf({ tools: ["*"] }, { ...rule, effect: "ask", tools: ["*"] });
+  expect(allows(policyOf({ ...rule, tools: ["*"] }))).toBe(false);
+  expect(allows(policyOf(deny({ ...rule, tools: ["*"] }), { tools: ["*"] }))).toBe(false);
+  expect(decided.decide(who(caller), "a", "t", undefined).asks).toBe(true);
 });
 
 test("a rule covers only its servers and the kinds that it names", () => {
@@ -52,12 +70,9 @@ test("scopes are asked for only when they would let the caller in", () => {
   const policy = policyOf(
     { scopes: ["admin", "mfa"], tools: ["*"] },
     { scopes: ["read", "write"], tools: ["edit"] },
-    { scopes: ["guest"], tools: ["edit"], prompts: ["*"] },
-    deny({ scopes: ["guest"], tools: ["edit"], prompts: ["*"] }),
-    deny({ subjects: ["eve"], scopes: ["admin"], tools: ["erase"] }),
-    deny({ scopes: ["banned"], tools: ["*"] }),
+    deny({ subjects: ["eve"], tools: ["erase"] }),
   );
-  expect(policy.scopesFor(undefined)).toEqual(["admin", "mfa", "read", "write", "guest"]);
+  expect(policy.scopesFor(undefined)).toEqual(["admin", "mfa", "read", "write"]);
   expect(refusalOf(policy, who({ scopes: ["read"] }), "tools", "edit")).toEqual(["scope_missing", ["read", "write"]]);
   expect(refusalOf(policy, who(), "tools", "erase")).toEqual(["scope_missing", ["admin", "mfa"]]);
   expect(refusalOf(policy, who({ subject: "eve" }), "tools", "erase")).toEqual(["policy_denied", undefined]);

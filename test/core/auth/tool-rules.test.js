@@ -15,7 +15,7 @@ function decide(policy, { args, definition = tool(), caller = who(), name = "t" 
   const given = typeof args === "string" || args === undefined ? args : encode(args);
   try {
     policy.require(caller, "a", "tools", name);
-    return policy.decide(caller, "a", name, definition ?? undefined, { arguments: given });
+    return policy.decide(caller, "a", name, definition ?? undefined, { arguments: given }).asks ? "ask" : "allow";
   } catch (error) {
     return error.details.scopes ?? error.reason;
   }
