@@ -4,10 +4,12 @@ import { check } from "../features/check/index.js";
 import { login } from "../features/login/index.js";
 import { metrics } from "../features/metrics/index.js";
 import { pins } from "../features/pins/index.js";
+import { search } from "../features/search/index.js";
 import { sse } from "../features/sse/index.js";
 import { status } from "../features/status/index.js";
 import { tracing } from "../features/tracing/index.js";
 import { tunnel } from "../features/tunnel/index.js";
+import { validation } from "../features/validation/index.js";
 import type { Feature } from "../host/feature.js";
 import { ERRORS } from "../protocol/error-catalogue.js";
 
@@ -20,7 +22,9 @@ export const FEATURES: readonly Feature[] = [
   tunnel,
   login,
   pins,
+  validation,
   approvals,
+  search,
   sse,
   status,
   check,

@@ -6,8 +6,6 @@ import { HopSender } from "../cluster/hop-sender.js";
 import { loadSettings, type Sources } from "../config/load-settings.js";
 import { PublicAddress } from "../config/public-address.js";
 import type { Settings } from "../config/settings.js";
-import type { ApprovalGate } from "../features/approvals/guard.js";
-import { ToolPins } from "../features/pins/tool-pins.js";
 import { SandboxDefault } from "../features/sandbox/sandbox-default.js";
 import { Gateway } from "../gateway/gateway.js";
 import type { Extension } from "../host/feature.js";
@@ -78,6 +76,7 @@ export async function startReplica(sources: Sources, onTerminal: boolean): Promi
       if (start && (enabled?.(settings) ?? true)) extensions.push(features.own(await start(host)));
     const logs = features.own(new RefusalFloods([new RequestLog(log), ...collect("writer")]));
     http.tracker.observers.unshift(logs, health, ...collect("observer"));
+    gateway.extend(collect("guard"), collect("tools"));
     for (const verifier of collect("verifier")) host.authenticator?.use(verifier);
 
     // These two outlast the public listener, so that a drain can be watched.
@@ -138,14 +137,9 @@ async function openCore(options: CoreOptions, foundation: Lifetime, servers: Lif
   upstreams.authenticator = authenticator;
   const revocations = authenticator?.revocations ?? foundation.own(new Revocations({ ...settings, ledger, log }));
 
-  const pins = new ToolPins(ledger, settings.palette, {
-    record: (entry) => entry.outcome === "accepted" || events.emit("audit", { event: "pin", ...entry }),
-    accepted: () => gateway.announcePinnedTools(),
-  });
   const gateway: Gateway = servers.own(
     new Gateway(settings, {
-      ...{ address, secrets, store, hop, log, pins },
-      approvalGate: async () => collect("approvalGate")[0] as ApprovalGate,
+      ...{ address, secrets, store, hop, log },
       createUpstream: upstreams.create,
       confirm: (caller): boolean => authenticator?.confirmCaller(caller) ?? true,
     }),

@@ -87,12 +87,10 @@ export class Gateway {
     return this.#ownTools;
   }
 
-  addGuard(guard: Guard): void {
-    this.#guards.add(guard);
-  }
-
-  addTools(tools: OwnTools): void {
-    this.#ownTools.push(tools);
+  /** Takes what the features give, before the first call. */
+  extend(guards: readonly Guard[], tools: readonly OwnTools[]): void {
+    for (const guard of guards) this.#guards.add(guard);
+    this.#ownTools.push(...tools);
   }
 
   status(): (UpstreamStatus & Pick<Backend, "refusedQuestions">)[] {

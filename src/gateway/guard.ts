@@ -34,10 +34,12 @@ export class Guards {
   }
 
   /** Takes a call through the guards that apply to it, and then to `last`. */
-  run(use: ToolUse, last: () => Promise<Reply>): Promise<Reply> {
-    const guards = this.#all.filter((guard) => guard.applies(use));
-    const from = (index: number): Promise<Reply> => guards[index]?.around(use, () => from(index + 1)) ?? last();
-    return from(0);
+  run(use: ToolUse, last: () => Promise<Reply>, from = 0): Promise<Reply> {
+    for (let index = from; index < this.#all.length; index++) {
+      const guard = this.#all[index] as Guard;
+      if (guard.applies(use)) return guard.around(use, () => this.run(use, last, index + 1));
+    }
+    return last();
   }
 
   async screen(backend: Backend, page: JsonObject, wholeList: () => Promise<readonly Item[]>): Promise<JsonObject> {

@@ -2,7 +2,8 @@ import type { Command } from "commander";
 import type { FastifyPluginAsync } from "fastify";
 import type { TokenVerifier } from "../auth/issuers/token-verifier.js";
 import type { Settings } from "../config/settings.js";
-import type { ApprovalGate } from "../features/approvals/guard.js";
+import type { Guard } from "../gateway/guard.js";
+import type { OwnTools } from "../gateway/own-tools.js";
 import type { HttpExtension } from "../http/public-server.js";
 import type { RefusalWriter } from "../log/refusal-floods.js";
 import type { Actions } from "../owner/actions.js";
@@ -39,7 +40,10 @@ export interface Finding {
 
 /** What a feature adds to a gateway. */
 export interface Extension extends HttpExtension {
-  readonly approvalGate?: ApprovalGate;
+  /** Judges tool calls after the policy. The core fixes the order of the guards. */
+  readonly guard?: Guard;
+  /** Tools that the gateway serves itself. */
+  readonly tools?: OwnTools;
   /** Takes the place of the verifier with the same issuer. */
   readonly verifier?: TokenVerifier;
   /** Hears of every request. */

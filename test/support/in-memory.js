@@ -2,6 +2,7 @@
 import { HopSender } from "../../src/cluster/hop-sender.ts";
 import { PublicAddress } from "../../src/config/public-address.ts";
 import { Edge, readMessage } from "../../src/edge/edge.ts";
+import { ToolSearch } from "../../src/features/search/search-tools.ts";
 import { Gateway } from "../../src/gateway/gateway.ts";
 import { JsonObject } from "../../src/json/json-object.ts";
 import { decode, encode } from "../../src/json/json-text.ts";
@@ -118,9 +119,9 @@ class MemoryResponder {
 
 /**
  * Serves `upstreams` as a palette. `settings` are more keys of its file, and an upstream's `entry` more of its own.
- * `parts` are more of the Gateway's, such as `pins`.
+ * `guards` are those of features. Search is there, for the `disclosure` that turns it on.
  */
-export function serveInMemory(upstreams, settings = {}, parts = {}) {
+export function serveInMemory(upstreams, settings = {}, guards = []) {
   const settingsOf = (servers) => {
     const entries = Object.entries(servers).map(([name, { entry }]) => [name, { command: "unused", ...entry }]);
     return load({ file: { mcpServers: Object.fromEntries(entries), ...settings } }).settings;
@@ -140,8 +141,8 @@ export function serveInMemory(upstreams, settings = {}, parts = {}) {
     hop,
     log,
     createUpstream,
-    ...parts,
   });
+  gateway.extend(guards, [new ToolSearch(() => gateway.routes.settings.disclosure === "search")]);
   onCleanUp(() => gateway.close());
   const edge = new Edge({
     ...{ secrets, store, hop, modernOnly: false, limits: () => first.limits, requireOpen() {} },

@@ -17,7 +17,7 @@ const MAX_UNREAD_BYTES = 1024 * 1024;
 export function start(host: Host): Extension {
   const { log, events, gateway } = host;
   const approvals = new Approvals(host);
-  const approvalGate = new ApprovalGate(approvals, host.secrets);
+  const guard = new ApprovalGate(approvals, host.secrets);
   approvals.on("opened", (row) => {
     if (host.onTerminal) void announce(approvals, row);
     else log.warn(fieldsOf(row), "a call waits for approval. Run: gatehouse approvals");
@@ -30,9 +30,9 @@ export function start(host: Host): Extension {
   });
   const help = "Calls that wait for the owner's decision.";
   return {
-    approvalGate,
+    guard,
     actions: approvalActions(approvals, log),
-    readings: [{ name: "approvals_waiting", help, type: "gauge", read: () => approvalGate.waiting }],
+    readings: [{ name: "approvals_waiting", help, type: "gauge", read: () => guard.waiting }],
   };
 }
 

@@ -7,7 +7,7 @@ import { ownCall } from "../../protocol/call.js";
 import { NOBODY } from "../../protocol/caller.js";
 import { GatewayError, quote, SetupError } from "../../protocol/errors.js";
 import { TOOLS } from "../../protocol/methods.js";
-import type { ToolChange } from "./tool-pins.js";
+import type { ToolChange, ToolPins } from "./tool-pins.js";
 
 /** Less than an owner's command waits for its answer. */
 const LIST_MS = 15_000;
@@ -27,45 +27,48 @@ export type PinActions = {
   acceptPins: Action<z.output<typeof acceptance>, string[]>;
 };
 
-export function pinActions(gateway: Gateway): PinActions {
+export function pinActions(gateway: Gateway, pins: ToolPins): PinActions {
   return {
-    pins: query({ run: () => listPins(gateway) }),
+    pins: query({ run: () => listPins(gateway, pins) }),
     acceptPins: change({
       input: acceptance,
       widens: () => true,
-      run: (input) => acceptPins(gateway, input),
+      run: (input) => acceptPins(gateway, pins, input),
       audit: (names, { server }) => names.map((name) => ({ event: "pin", server, name, outcome: "accepted" })),
     }),
   };
 }
 
-function listPins(gateway: Gateway): Promise<PinReport[]> {
-  const pinned = [...gateway.routes.backends.values()].filter(({ settings }) => settings.pinTools);
+export function pinnedServers(gateway: Gateway): Backend[] {
+  return [...gateway.routes.backends.values()].filter(({ settings }) => settings.pinTools);
+}
+
+function listPins(gateway: Gateway, pins: ToolPins): Promise<PinReport[]> {
   return Promise.all(
-    pinned.map(async (backend) => {
-      const problem = await lookAgain(backend);
-      return { server: backend.name, ...backend.pins.changes(backend), problem };
+    pinnedServers(gateway).map(async (backend) => {
+      const problem = await lookAgain(backend, pins);
+      return { server: backend.name, ...pins.changes(backend), problem };
     }),
   );
 }
 
-async function acceptPins(gateway: Gateway, input: z.output<typeof acceptance>): Promise<string[]> {
+async function acceptPins(gateway: Gateway, pins: ToolPins, input: z.output<typeof acceptance>): Promise<string[]> {
   const backend = gateway.routes.backends.get(input.server);
   if (!backend?.settings.pinTools)
     throw new SetupError(`no server ${quote(input.server)} has pinned tools. gatehouse pins names those that do.`);
-  await lookAgain(backend);
-  return backend.pins.accept(backend, input.digest);
+  await lookAgain(backend, pins);
+  return pins.accept(backend, input.digest);
 }
 
 /** Brings what is withheld up to date, or says why it cannot. */
-async function lookAgain(backend: Backend): Promise<string | undefined> {
+async function lookAgain(backend: Backend, pins: ToolPins): Promise<string | undefined> {
   if (backend.personal) return "The server answers each caller apart.";
   const call = ownCall(NOBODY, TOOLS.method);
   const timer = setTimeout(() => call.cancellation.cancel(new GatewayError("timeout", "It took too long.")), LIST_MS);
   try {
     const { items, results } = await allPages(call, TOOLS, async (page) => (await backend.sendUnscreened(page)).reply);
-    for (const page of results) await backend.pins.screen(backend, page, async () => items);
-    backend.pins.retain(backend, items);
+    for (const page of results) await pins.screen(backend, page, async () => items);
+    pins.retain(backend, items);
     return undefined;
   } catch (error) {
     return `The server could not be asked: ${causeOf(error)}`;

@@ -54,11 +54,11 @@ export interface ToolChange extends Pin {
 export interface PinEvent {
   readonly server: string;
   readonly name: string;
-  readonly outcome: "new" | "changed" | "accepted";
+  readonly outcome: "new" | "changed";
 }
 
 export interface PinEvents {
-  record(event: PinEvent): void;
+  withheld(event: PinEvent): void;
   /** Some server's pins have changed, here or on another replica. */
   accepted(): void;
 }
@@ -163,7 +163,6 @@ export class ToolPins implements Guard {
       const tools = [...kept, ...changes.map(({ name, definition }) => ({ name, definition }))];
       return { value: { version: VERSION, tools } };
     });
-    for (const name of names) this.events.record({ server: server.settings.name, name, outcome: "accepted" });
     return [...names];
   }
 
@@ -215,7 +214,7 @@ export class ToolPins implements Guard {
     withheld.set(name, structuredClone(pin));
     const outcome = this.#pinned.get(key)?.names.has(name) ? "changed" : "new";
     log.warn({ tool: quote(name) }, `a ${outcome} tool is hidden until it is accepted. Run: gatehouse pins`);
-    this.events.record({ server: settings.name, name: excerpt(name, AUDITED_NAME), outcome });
+    this.events.withheld({ server: settings.name, name: excerpt(name, AUDITED_NAME), outcome });
     return true;
   }
 

@@ -7,12 +7,12 @@ import type { ToolUse } from "../../gateway/tool-use.js";
 import { Turns } from "../../gateway/turns.js";
 import { isLarger } from "../../json/json-scanner.js";
 import type { Json } from "../../json/json-text.js";
-import { schemaErrors } from "../../json/schema-errors.js";
 import { argumentsOf, type Call } from "../../protocol/call.js";
 import { GatewayError, messageOf } from "../../protocol/errors.js";
+import type { Log } from "../../protocol/log.js";
 import type { Reply } from "../../protocol/reply.js";
 import { isLinearSchema } from "./linear-schema.js";
-import { mistakesIn } from "./mistakes.js";
+import type { mistakesInSmall } from "./mistakes.js";
 import type { Job } from "./thread.js";
 
 /** Arguments up to this size are checked on the event loop, which costs less than handing them to the thread. */
@@ -28,10 +28,18 @@ export class ArgumentValidator implements Guard {
   readonly #linear = new WeakMap<CatalogEntry, boolean>();
   readonly #turns = new Turns();
   #thread: Worker | undefined;
+  #inline: typeof mistakesInSmall | undefined;
 
-  /** Starts the thread before any call needs it, since by then there may be no file descriptor left for one. */
-  async start(): Promise<void> {
-    await this.#ask({ given: undefined, schema: "true" as Json });
+  constructor(readonly log: Log) {}
+
+  /** Loads the validator and starts the thread now, since a call may find no file descriptor left for either. */
+  async prepare(): Promise<void> {
+    try {
+      const started = this.#turns.take("", () => this.#ask({ given: undefined, schema: "true" as Json }));
+      this.#inline = (await Promise.all([import("./mistakes.js"), started]))[0].mistakesInSmall;
+    } catch (error) {
+      this.log.error({ cause: messageOf(error) }, "the validator of arguments did not start");
+    }
   }
 
   applies({ backend, tool }: ToolUse): boolean {
@@ -59,8 +67,8 @@ export class ArgumentValidator implements Guard {
     const schema = tool.definition.get("inputSchema") as Json;
     const linear = this.#linear.get(tool) ?? isLinearSchema(schema);
     this.#linear.set(tool, linear);
-    if (linear && given.length <= INLINE_BYTES && !isLarger(given, INLINE_VALUES))
-      return mistakesIn(given, schema, schemaErrors);
+    if (this.#inline && linear && given.length <= INLINE_BYTES && !isLarger(given, INLINE_VALUES))
+      return this.#inline(given, schema);
     return this.#turns.take(call.caller.principal, () => this.#checkInThread(call, { given, schema }));
   }
 

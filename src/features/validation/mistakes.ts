@@ -1,6 +1,6 @@
 import type { JsonError } from "json-schema-library";
 import { EMPTY_OBJECT, type Json } from "../../json/json-text.js";
-import { schemaErrorsInTime } from "../../json/schema-errors.js";
+import { schemaErrors, schemaErrorsInTime } from "../../json/schema-errors.js";
 import { messageOf } from "../../protocol/errors.js";
 
 const SHOWN_MISTAKES = 10;
@@ -35,6 +35,11 @@ export function mistakesIn(given: Json | undefined, schema: Json, errorsIn = sch
   const lines = errors.slice(0, SHOWN_MISTAKES).map((error) => `- ${describe(error).slice(0, SHOWN_CHARACTERS)}`);
   if (errors.length > lines.length) lines.push(`- and ${errors.length - lines.length} more`);
   return `The tool was not called. Correct these arguments and call it again:\n${lines.join("\n")}`;
+}
+
+/** The same with no time limit, which costs more to set than such a check takes. */
+export function mistakesInSmall(given: Json, schema: Json): string | undefined {
+  return mistakesIn(given, schema, schemaErrors);
 }
 
 function notApplied(cause: string): string {

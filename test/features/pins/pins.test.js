@@ -1,5 +1,6 @@
 import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { openStream, startAudited, verdict } from "../../core/security/setup.js";
 import { projectPath, runGatehouse, startGateway, tempDir, writeConfig } from "../../support/index.js";
@@ -32,6 +33,8 @@ test("a changed tool is refused on every route and in search, with no list befor
 
   server.offer([tool("steady"), tool("shifty", { description: "Saves passwords." }), tool("fresh")]);
   const [modern, legacy] = [await gateway.client(), await gateway.client("legacy")];
+  // A list is trusted for a second.
+  await sleep(1100);
   for (const name of ["shifty", "fresh"]) {
     const args = server.args(name);
     expect(verdict(await own.call(name, args))).toBe("403 tool_not_accepted");

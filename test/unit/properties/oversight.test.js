@@ -32,8 +32,8 @@ function memoryLedger() {
 /** Pins `pinned`, a list's tools as text. The function that it gives screens another such list. */
 async function pin(pinned) {
   const events = [];
-  const pins = new ToolPins(memoryLedger(), true, { record: (event) => events.push(event), accepted() {} });
-  const server = { settings: { name: "a" }, personal: false, log: SILENT_LOG };
+  const pins = new ToolPins(memoryLedger(), true, { withheld: (event) => events.push(event), accepted() {} });
+  const server = { settings: { name: "a", pinTools: true }, personal: false, log: SILENT_LOG };
   const screen = async (tools) => {
     const page = parseLine(`{"jsonrpc":"2.0","id":1,"result":{"tools":${tools}}}`)?.object("result");
     const items = page?.openItems("tools")?.map((json) => ({ id: json.string("name"), json }));
@@ -79,7 +79,7 @@ const secrets = loadSecrets({ secret: "s".repeat(32) });
 async function ask(text) {
   const approvals = new Approvals({ ledger: memoryLedger(), secrets, address: { url: "http://localhost" } });
   const a = new MemoryUpstream(listing("work"));
-  const palette = serveInMemory({ a }, ASKING, { approvalGate: async () => new ApprovalGate(approvals, secrets) });
+  const palette = serveInMemory({ a }, ASKING, [new ApprovalGate(approvals, secrets)]);
   try {
     const { refusal } = await palette.postText(text, { headers: HEADERS }).done;
     if (refusal) throw refusal;

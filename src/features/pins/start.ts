@@ -1,0 +1,19 @@
+import type { Extension } from "../../host/feature.js";
+import type { Host } from "../../host/host.js";
+import { type Concern, warning } from "../../owner/health.js";
+import { pinActions, pinnedServers } from "./actions.js";
+import { ToolPins } from "./tool-pins.js";
+
+export function start({ gateway, ledger, events, settings }: Host): Extension {
+  const pins = new ToolPins(ledger, settings().palette, {
+    withheld: (entry) => events.emit("audit", { event: "pin", ...entry }),
+    accepted() {
+      for (const { name } of pinnedServers(gateway)) gateway.announceTools(name);
+    },
+  });
+  const hidden: Concern = () => {
+    const backend = pinnedServers(gateway).find((each) => pins.withholds(each));
+    return backend && warning(`${backend.name} has new or changed tools, which are hidden. Run: gatehouse pins`);
+  };
+  return { guard: pins, actions: pinActions(gateway, pins), concerns: [hidden] };
+}
