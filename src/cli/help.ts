@@ -1,50 +1,68 @@
-import type { Command, Help, Option } from "commander";
-import { FLAGS, flagOf } from "../config/names.js";
+import { Command, type Help, type Option } from "commander";
+import { flagOf } from "../config/names.js";
+import { ENVIRONMENT_ONLY } from "../config/schema.js";
 import { topicsOf } from "../config/topics.js";
+import { type Feature, HELP_TOPICS } from "../host/feature.js";
 
-const EXAMPLES = `Examples:
-  # Share one server with a hosted agent. This prints a URL and a code.
-  gatehouse --tunnel cloudflare -- npx -y @modelcontextprotocol/server-memory
+const USAGE = `Usage: gatehouse [flags]                 serve the saved servers
+       gatehouse [flags] -- COMMAND...   serve one command
+       gatehouse SUBCOMMAND [flags]`;
 
-  # Serve every server in a desktop client's file, each in a sandbox.
-  gatehouse --config mcp.json --sandbox minimal --login
-
-  # Run a replica for a team, behind its own identity provider.
-  gatehouse --config team.json --host 0.0.0.0 \\
-    --public-url https://mcp.example.com --issuer https://id.example.com`;
-
-const VARIABLES: readonly (readonly [string, string])[] = [
-  ["GATEHOUSE_SECRET", "the root of all seals and embedded tokens, 32 bytes or more"],
-  ["GATEHOUSE_SECRET_FILE", "a file that holds it"],
-  ["GATEHOUSE_PREVIOUS_SECRET", "the secret before it, while a rotation is under way"],
-  ["GATEHOUSE_HOME", "where the secret, the ledger and the control socket are kept (default: ~/.gatehouse)"],
+/** The flags that most people need, in fewer words than `help settings` has. */
+const USUAL_FLAGS: readonly (readonly [string, string])[] = [
+  ["--tunnel <engine>", "be reachable through cloudflare, tailscale or ssh"],
+  ["--login", "let clients sign in with a code"],
+  ["--ask <which>", "hold calls for your approval: all or destructive"],
+  ["--config <file>", "serve this file, which may be a client's own"],
+  ["--port <port>", "listen on this port, and not on 8080"],
 ];
 
-/** The program's help: examples, and then the subcommands and flags of each topic together. */
-export function formatHelp(program: Command, help: Help): string {
-  const commands = new Map(help.visibleCommands(program).map((command) => [command.name(), command]));
-  const options = new Map(help.visibleOptions(program).map((option) => [keyOf(option), option]));
-  const width = Math.max(help.longestOptionTermLength(program, help), ...VARIABLES.map(([name]) => name.length));
-  const item = (term: string, description: string): string => help.formatItem(term, width, description, help);
-  const topics = topicsOf({ commands: [...commands.keys()], keys: [...options.keys()] }).map((topic) => [
-    `${topic.title}:`,
-    ...pick(commands, topic.commands).map((command) => item(command.name(), help.subcommandDescription(command))),
-    ...pick(options, topic.keys).map((option) => item(help.optionTerm(option), option.description)),
-  ]);
+const MORE = `"gatehouse help settings" lists every flag and variable.
+"gatehouse help SUBCOMMAND" explains one subcommand.`;
+
+/** The subcommands of one feature, which share a line. */
+type Line = Partial<Feature["help"]> & { readonly names: readonly string[] };
+
+/** The program's help. */
+export function overview(program: Command, given: readonly Line[]): string {
+  const lines = given.flatMap(({ names, topic = "Look", about }) => {
+    const first = program.commands.find((command) => command.name() === names[0]);
+    return first ? { term: names.join(", "), topic, about: about ?? (first.summary() || first.description()) } : [];
+  });
+  const width = Math.max(...lines.map(({ term }) => term.length));
+  const item = (term: string, about: string): string => `  ${term.padEnd(width)}  ${about}`;
   const sections = [
-    [EXAMPLES],
-    [`Usage: ${help.commandUsage(program)}`, "       gatehouse SUBCOMMAND [options]"],
-    [help.boxWrap(program.description(), help.helpWidth ?? 80)],
-    ...topics,
-    ["Variables with no flag:", ...VARIABLES.map(([name, meaning]) => item(name, meaning))],
+    [program.description()],
+    [USAGE],
+    ...HELP_TOPICS.map((title) => [
+      `${title}:`,
+      ...lines.filter(({ topic }) => topic === title).map(({ term, about }) => item(term, about)),
+    ]),
+    ["Flags:", ...USUAL_FLAGS.filter(([flag]) => hasFlag(program, flag)).map(([flag, about]) => item(flag, about))],
+    [MORE],
   ];
-  return `${sections.map((lines) => lines.join("\n")).join("\n\n")}\n`;
+  return `${sections.map((section) => section.join("\n")).join("\n\n")}\n`;
 }
 
-function keyOf(option: Option): string {
-  return FLAGS.find(({ key }) => flagOf(key) === option.long)?.key ?? option.name();
+/** `gatehouse help settings`: every flag by topic, and the variables that have none. */
+export function settingsHelp(program: Command, keys: readonly string[]): Command {
+  const formatHelp = (_command: Command, help: Help): string => {
+    const width = help.longestOptionTermLength(program, help);
+    const item = (term: string, description: string): string => help.formatItem(term, width, description, help);
+    const optionOf = (key: string): Option[] => program.options.filter(({ long }) => long === flagOf(key));
+    const sections = [
+      ...topicsOf({ commands: [], keys }).map((topic) => [
+        `${topic.title}:`,
+        ...topic.keys.flatMap(optionOf).map((option) => item(help.optionTerm(option), option.description)),
+      ]),
+      ["Variables with no flag:", ...Object.entries(ENVIRONMENT_ONLY).map(([name, meaning]) => item(name, meaning))],
+    ];
+    return `${sections.map((section) => section.join("\n")).join("\n\n")}\n`;
+  };
+  const command = new Command("settings").description("list every flag and variable").configureHelp({ formatHelp });
+  return command.action(() => command.help());
 }
 
-function pick<Item>(items: ReadonlyMap<string, Item>, names: readonly string[]): Item[] {
-  return names.flatMap((name) => items.get(name) ?? []);
+function hasFlag(program: Command, term: string): boolean {
+  return program.options.some(({ long }) => long === term.split(" ")[0]);
 }

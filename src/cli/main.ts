@@ -1,62 +1,66 @@
 #!/usr/bin/env node
 import { Command } from "commander";
 import { FEATURES } from "../app/features.js";
+import { addSettingFlags, givenFlags } from "../config/flags.js";
+import { FLAGS } from "../config/names.js";
 import type { Feature } from "../host/feature.js";
 import type { Cli } from "../host/host.js";
-import { quote, SetupError } from "../protocol/errors.js";
+import { SetupError } from "../protocol/errors.js";
 import { PRODUCT } from "../protocol/product.js";
 import { useCompileCache } from "./compile-cache.js";
+import { requireProgram, serverCommandAt } from "./server-command.js";
+
+const USAGE_ERROR = 2;
+/** These need to know every subcommand. The last is what the completion scripts call. */
+const OVERVIEWS = ["help", "--help", "-h", "completion", "complete"];
+
+/** The core's own subcommands, in the form of features. */
+const CORE: readonly Feature[] = [
+  {
+    help: { topic: "Give access", about: "make a token, list who has access, or end it" },
+    commands: {
+      token: async (cli) => (await import("./token-command.js")).tokenCommand(cli),
+      access: async () => (await import("./owner-commands.js")).accessCommand(),
+      revoke: async (cli) => (await import("./revoke-command.js")).revokeCommand(cli),
+    },
+  },
+  {
+    help: { topic: "Look", about: "see whether all is well, or read the file again" },
+    commands: {
+      status: async () => (await import("./owner-commands.js")).statusCommand(),
+      reload: async () => (await import("./owner-commands.js")).reloadCommand(),
+    },
+  },
+];
+
+const SUBCOMMANDS = new Map([...CORE, ...FEATURES].flatMap(({ commands = {} }) => Object.entries(commands)));
 
 useCompileCache(process.env);
 
-// What follows "--" belongs to the server, even if it looks like one of our subcommands.
-const all = process.argv.slice(2);
-const cut = all.includes("--") ? all.indexOf("--") : all.length;
-const words = all.slice(0, cut);
-const server = all.slice(cut + 1);
+const words = process.argv.slice(2);
+const serverCommand: string[] = [];
+const takesServerCommand = new Set<Command>();
 
 const cli: Cli = {
-  serverCommand: server,
+  serverCommand,
+  acceptServerCommand: (command) => void takesServerCommand.add(command),
   offline: async (settings, work) => (await import("../app/offline.js")).offline(settings, work),
   diagnose: async (settings) => (await Promise.all(FEATURES.map(({ diagnose }) => diagnose?.(settings) ?? []))).flat(),
 };
 
-const CORE_COMMANDS: Feature["commands"] = {
-  token: async () => (await import("./token-command.js")).tokenCommand(cli),
-  status: async () => (await import("./owner-commands.js")).statusCommand(),
-  reload: async () => (await import("./owner-commands.js")).reloadCommand(),
-  access: async () => (await import("./owner-commands.js")).accessCommand(),
-  revoke: async () => (await import("./revoke-command.js")).revokeCommand(cli),
-};
-
-/** A subcommand that is named first is loaded alone, so that it starts quickly. */
-const SUBCOMMANDS = new Map(
-  [CORE_COMMANDS, ...FEATURES.map(({ commands }) => commands)].flatMap((commands = {}) => Object.entries(commands)),
-);
-
-const USAGE_ERROR = 2;
-
 const program = new Command("gatehouse")
-  .description("Puts stdio MCP servers on the network over Streamable HTTP, behind a token.")
-  .usage("[options] (-- COMMAND [ARG]... | --config FILE)")
+  .description("Puts stdio MCP servers on the network over Streamable HTTP, behind a login.")
   .version(PRODUCT.version)
   .enablePositionalOptions()
-  // So that a server's own flags, given without "--", are not taken for mistakes in ours.
-  .passThroughOptions()
-  .allowExcessArguments()
   .helpCommand(true)
   .hook("preSubcommand", () => void process.stdout.on("error", reportLostOutput));
 
-const named = SUBCOMMANDS.get(words[0] ?? "");
-if (named) program.addCommand(await named(cli));
-else await addServing();
-for (const each of [program, ...program.commands]) {
-  each.configureOutput({ outputError: (text, write) => write(text.replace(/^error:/, "gatehouse:")) });
-  each.exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : USAGE_ERROR));
-}
-
-noticeRepeatedFlags(program);
 try {
+  // A subcommand that is named first is loaded alone, so that it starts quickly.
+  const named = SUBCOMMANDS.get(words[0] ?? "");
+  if (named) addSubcommand(await named(cli));
+  else await addServing();
+  speakAsGatehouse(program);
   await program.parseAsync(words, { from: "user" });
 } catch (error) {
   if (!(error instanceof SetupError)) throw error;
@@ -64,28 +68,53 @@ try {
   process.exitCode = USAGE_ERROR;
 }
 
+function addSubcommand(command: Command): void {
+  program.addCommand(command);
+  if (takesServerCommand.has(command)) cutServerCommand(1 + serverCommandAt(command, words.slice(1)));
+}
+
 async function addServing(): Promise<void> {
-  // A gateway's start does not pay for the subcommands. Help lists them, and one may stand after a misplaced flag.
-  const mentioned = words.some((word) => SUBCOMMANDS.has(word) || ["help", "--help", "-h"].includes(word));
-  const [{ addSettingFlags, givenFlags }, { flagOf }, { nearest }, ...subcommands] = await Promise.all([
-    import("../config/flags.js"),
-    import("../config/names.js"),
-    import("../config/spelling.js"),
-    ...[...(mentioned ? SUBCOMMANDS.values() : [])].map((load) => load(cli)),
+  addSettingFlags(program).action(async () => {
+    const { serve } = await import("./serve.js");
+    await serve({ flags: givenFlags(program), command: serverCommand, env: process.env });
+  });
+  const at = serverCommandAt(program, words);
+  const first = words[at] ?? "--";
+  if (SUBCOMMANDS.has(first)) {
+    // A subcommand does not see them, and would print a token for the wrong URL.
+    throw new SetupError(`put ${words[0]?.split("=")[0]} after "${first}", not before it.`);
+  }
+  if (words.slice(0, at + 1).some((word) => OVERVIEWS.includes(word))) return addOverviews();
+  if (first !== "--") requireProgram(words.slice(at), [...SUBCOMMANDS.keys(), ...OVERVIEWS]);
+  cutServerCommand(at);
+}
+
+/** What belongs to the server is not ours to parse, even if it looks like one of our flags. */
+function cutServerCommand(at: number): void {
+  const cut = words.splice(at);
+  serverCommand.push(...(cut[0] === "--" ? cut.slice(1) : cut));
+}
+
+async function addOverviews(): Promise<void> {
+  const [{ overview, settingsHelp }, { default: addCompletion }, ...subcommands] = await Promise.all([
+    import("./help.js"),
+    import("@bomb.sh/tab/commander"),
+    ...[...SUBCOMMANDS.values()].map((load) => load(cli)),
   ]);
   for (const subcommand of subcommands) program.addCommand(subcommand);
-  if (mentioned) program.configureHelp({ formatHelp: (await import("./help.js")).formatHelp });
-  program.hook("preSubcommand", (_program, subcommand) => {
-    // A subcommand does not see them, and would print a token for the wrong URL.
-    const [key] = Object.keys(givenFlags(program));
-    if (key !== undefined) throw new SetupError(`put ${flagOf(key)} after "${subcommand.name()}", not before it.`);
-  });
-  addSettingFlags(program).action(async () => {
-    const [stray] = program.args;
-    if (stray !== undefined) throw notASubcommand(stray, nearest(stray, [...SUBCOMMANDS.keys()], 1));
-    const { serve } = await import("./serve.js");
-    await serve({ flags: givenFlags(program), command: server, env: process.env });
-  });
+  const keys = FLAGS.map(({ key }) => key);
+  program.addCommand(settingsHelp(program, keys), { hidden: true });
+  addCompletion(program, { completionCommandName: "completion" });
+  const completion = { names: ["completion"], topic: "Set up", about: "print a script for bash, zsh or fish" } as const;
+  const lines = [...FEATURES, ...CORE].map(({ commands = {}, help }) => ({ names: Object.keys(commands), ...help }));
+  program.configureHelp({ formatHelp: () => overview(program, [...lines, completion]) });
+}
+
+function speakAsGatehouse(command: Command): void {
+  command.configureOutput({ outputError: (text, write) => write(text.replace(/^error:/, "gatehouse:")) });
+  command.exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : USAGE_ERROR));
+  noticeRepeatedFlags(command);
+  command.commands.forEach(speakAsGatehouse);
 }
 
 /** Says so when a flag that takes one value is given again, for the last one wins. */
@@ -98,7 +127,6 @@ function noticeRepeatedFlags(command: Command): void {
         process.stderr.write(`gatehouse: ${option.long} is given more than once. The last value counts.\n`);
     });
   }
-  command.commands.forEach(noticeRepeatedFlags);
 }
 
 /** A reader that has left, as `head` does, wants no more. A full disk has lost what was asked for. */
@@ -106,9 +134,4 @@ function reportLostOutput({ code, message }: NodeJS.ErrnoException): void {
   if (code === "EPIPE") return;
   process.stderr.write(`gatehouse: the output could not be written (${message}).\n`);
   process.exit(USAGE_ERROR);
-}
-
-function notASubcommand(word: string, meant: string | undefined): SetupError {
-  const remedy = meant ? `Did you mean "${meant}"?` : "To serve it, put -- before it. For a file, use --config.";
-  return new SetupError(`${quote(word)} is not a subcommand. ${remedy}`);
 }

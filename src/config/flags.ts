@@ -1,12 +1,11 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { limitsFrom } from "./layers.js";
+import { type Description, FLAGS, flagOf, variableOf } from "./names.js";
 
 /** The parser of a flag that may be repeated. */
 export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
-
-import { limitsFrom } from "./layers.js";
-import { type Description, FLAGS, flagOf, variableOf } from "./names.js";
 
 function toOption({ key, flag, repeatable, description, fallback }: Description): Option {
   const notes = [

@@ -12,12 +12,17 @@ import type { Observer } from "../protocol/call.js";
 import type { ErrorEntry } from "../protocol/error-catalogue.js";
 import type { Cli, Host, OfflineHost } from "./host.js";
 
+/** The headings of `gatehouse --help`. */
+export const HELP_TOPICS = ["Set up", "Give access", "Decide", "Look"] as const;
+
 /** What `features/<name>/index.ts` exports. That file is always loaded, so it imports the rest on demand. */
 export interface Feature {
   /** Its entries of the error catalogue. */
   readonly errors?: Readonly<Record<string, ErrorEntry>>;
   /** Its subcommands, by name. */
   readonly commands?: Readonly<Record<string, (cli: Cli) => Promise<Command>>>;
+  /** Their line in `gatehouse --help`. `about` has at most 50 characters. */
+  readonly help?: { readonly topic: (typeof HELP_TOPICS)[number]; readonly about: string };
   /** It is asked once, so a feature that a reload can turn on is enabled wherever there is a file to reload. */
   enabled?(settings: Settings): boolean;
   /** Runs before the gateway listens. */

@@ -1,3 +1,4 @@
+import type { Command } from "commander";
 import type { Logger } from "pino";
 import type { Authenticator } from "../auth/tokens/authenticator.js";
 import type { HopSender } from "../cluster/hop-sender.js";
@@ -34,7 +35,9 @@ export interface Host extends OfflineHost {
 
 /** What a feature's subcommand is given. */
 export interface Cli {
-  /** What follows `--`. */
+  /** Lets a server's command follow `command`'s own flags and required arguments, with or without `--`. */
+  acceptServerCommand(command: Command): void;
+  /** That server's command. It is known once the subcommand's action runs. */
   readonly serverCommand: readonly string[];
   /** Lends `work` the actions that need no running gateway. */
   offline<Known extends Actions, Result>(

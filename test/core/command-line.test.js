@@ -1,40 +1,58 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { FLAGS, flagOf, variableOf } from "../../src/config/names.ts";
-import { fixture, get, projectPath, runGatehouse, serverArgs, startGateway, waitUntilGone } from "../support/index.js";
+import { FEATURES } from "../../src/app/features.ts";
+import {
+  fixture,
+  get,
+  projectPath,
+  runGatehouse,
+  serverArgs,
+  startGateway,
+  startProcess,
+  tempDir,
+  waitUntilGone,
+} from "../support/index.js";
 
-test("--help names every flag, its variable and the subcommands", async () => {
-  const { code, stdout } = await runGatehouse(["--help"]);
+test("--help has every subcommand in 40 lines, and help settings has every flag and variable", async () => {
+  const [help, settings] = await Promise.all([runGatehouse(["--help"]), runGatehouse(["help", "settings"])]);
 
-  expect(code).toBe(0);
-  for (const { key } of FLAGS) {
-    expect(stdout).toContain(`${flagOf(key)} `);
-    expect(stdout).toContain(variableOf(key));
-  }
-  for (const word of ["-- COMMAND", "GATEHOUSE_SECRET", "GATEHOUSE_HOME"]) expect(stdout).toContain(word);
-  for (const subcommand of ["token", "revoke"]) expect(stdout).toMatch(new RegExp(`^  ${subcommand} `, "m"));
+  expect([help.code, settings.code]).toEqual([0, 0]);
+  expect(help.stdout.trimEnd().split("\n").length).toBeLessThanOrEqual(40);
+  const subcommands = FEATURES.flatMap(({ commands = {} }) => Object.keys(commands));
+  for (const name of ["token", "status", "completion", ...subcommands])
+    expect(help.stdout).toMatch(new RegExp(`^  (\\w+, )*${name}\\b`, "m"));
+  const reference = readFileSync(projectPath("docs/reference.md"), "utf8");
+  expect(settings.stdout.match(/(?<=^ {2})--[a-z-]+/gm)).toEqual(reference.match(/(?<=^\| `)--[a-z-]+/gm));
+  for (const variable of ["GATEHOUSE_PORT", "GATEHOUSE_SECRET", "GATEHOUSE_HOME"])
+    expect(settings.stdout).toContain(variable);
 });
 
-test("--help begins with three examples, and groups subcommands and flags as the reference page does", async () => {
-  const { stdout } = await runGatehouse(["--help"]);
-  const [examples] = stdout.split("Usage:");
-  expect(examples.match(/^ {2}gatehouse /gm)).toHaveLength(3);
-  for (const flag of examples.match(/--[a-z-]+/g)) expect(stdout).toMatch(new RegExp(`^  ${flag} `, "m"));
+test("the completion script of each shell asks the program, which offers subcommands and flags", async () => {
+  for (const shell of ["bash", "zsh", "fish"])
+    expect((await runGatehouse(["completion", shell])).stdout).toContain("gatehouse complete --");
+  expect((await runGatehouse(["complete", "--", "rev"])).stdout).toMatch(/^revoke\t/);
+  expect((await runGatehouse(["complete", "--", "token", "--sub"])).stdout).toMatch(/^--subject\t/);
+});
 
-  const sections = readFileSync(projectPath("docs/reference.md"), "utf8").split(/^#+ /m);
-  const topics = stdout.split("\n\n").filter((section) => /^ {2}--\w+/m.test(section));
-  expect(topics.map((topic) => topic.split(":")[0])).toEqual([
-    "Share my servers with a hosted agent",
-    "Keep them safe",
-    "Run replicas for a team",
-    "Everything else",
-  ]);
-  expect(topics[0]).toMatch(/^ {2}invite .*^ {2}--tunnel /ms);
-  expect(topics[1]).toMatch(/^ {2}revoke .*^ {2}--sandbox /ms);
-  for (const topic of topics) {
-    const section = sections.find((text) => text.startsWith(topic.split(":")[0]));
-    expect(topic.match(/(?<=^ {2})--[a-z-]+/gm)).toEqual(section.match(/(?<=^\| `)--[a-z-]+/gm));
-  }
+test("with no -- before the server's command, all that follows it is the server's", async () => {
+  const { command, args } = fixture();
+  const printer = `process.stderr.write(JSON.stringify(process.argv.slice(1)) + "\\n"); setInterval(() => {}, 1000)`;
+  const theirs = ["--port", "1", "token", "--", "--help"];
+  const words = [
+    projectPath("dist/cli/main.js"),
+    "--port",
+    "0",
+    "--sandbox=off",
+    command,
+    "-e",
+    printer,
+    "--",
+    ...theirs,
+  ];
+  const { log } = startProcess(process.execPath, words, { env: { GATEHOUSE_HOME: tempDir() } });
+  await log.waitFor({ line: JSON.stringify(theirs) });
+
+  expect(await runGatehouse(["check", "--json", command, ...args])).toMatchObject({ code: 0 });
 });
 
 test.each([
@@ -42,7 +60,7 @@ test.each([
   [["--prot", "1", "--", "server"], /unknown option '--prot'.*--port/s],
   [["--port"], /--port.*missing/],
   [["--port", "http", "--", "server"], /--port: .*number/],
-  [["node", "server.js"], /put -- before it/],
+  [["--login", "mcp.json"], /not a subcommand.*use --config/],
   [["--port", "0", "--", "no-such-program-for-gatehouse"], /"no-such-program-for-gatehouse", which was not found/],
   [["--config", "no-such-file.json"], /Cannot read .*no-such-file\.json/],
   [["token"], /--subject/],

@@ -1,5 +1,6 @@
 import { Command } from "commander";
 import { addSettingFlags, collect, givenFlags } from "../../config/flags.js";
+import type { Cli } from "../../host/host.js";
 import { type CheckFlags, DEFAULT_TIMEOUT } from "./plan.js";
 
 const NOTES = `
@@ -11,8 +12,7 @@ Examples:
 Each --call really runs, 6 to 24 times, and more if it asks a question. No other tool is called.
 Exit status: 1 if it found state, 2 if it could not run, and otherwise 0.`;
 
-/** `server` is what follows `--`. */
-export function checkCommand(server: readonly string[]): Command {
+export function checkCommand(cli: Cli): Command {
   const command = new Command("check")
     .summary("find out whether a server is safe to run as many copies")
     .description("Reports what a server offers, where it departs from the specification, and whether it keeps state.")
@@ -28,8 +28,9 @@ export function checkCommand(server: readonly string[]): Command {
     if (option.long === "--timeout")
       option.description = `how long to wait for a start, a result or progress (default: ${DEFAULT_TIMEOUT})`;
   }
+  cli.acceptServerCommand(command);
   return command.action(async (flags: CheckFlags) => {
     const { runCheck } = await import("./run-check.js");
-    await runCheck(flags, command.args, { flags: givenFlags(command), command: server, env: process.env });
+    await runCheck(flags, command.args, { flags: givenFlags(command), command: cli.serverCommand, env: process.env });
   });
 }

@@ -1,5 +1,6 @@
 import type { Feature } from "../../host/feature.js";
 
 export const check: Feature = {
-  commands: { check: async (cli) => (await import("./commands.js")).checkCommand(cli.serverCommand) },
+  help: { topic: "Set up", about: "find out whether a server can run as many copies" },
+  commands: { check: async (cli) => (await import("./commands.js")).checkCommand(cli) },
 };

@@ -1,6 +1,6 @@
 import type { Sources } from "../../config/load-settings.js";
 import { showProgress } from "../../owner/progress.js";
-import { messageOf, printable, printableJson, quote, SetupError } from "../../protocol/errors.js";
+import { messageOf, printable, printableJson, SetupError } from "../../protocol/errors.js";
 import { type CheckFlags, readPlan } from "./plan.js";
 import { type CheckReport, EXIT_CODES, REPORT_VERSION, type TargetReport, worstOf } from "./report.js";
 import { asTable } from "./table.js";
@@ -28,10 +28,7 @@ export async function runCheck(flags: CheckFlags, strays: readonly string[], sou
 }
 
 async function checkTargets(flags: CheckFlags, [stray]: readonly string[], sources: Sources): Promise<TargetReport[]> {
-  if (stray !== undefined) {
-    const remedy = /^https?:/.test(stray) ? "Put --url before the address." : `Put -- before ${quote(stray)}.`;
-    throw new SetupError(`check takes no bare argument. ${remedy}`);
-  }
+  if (stray !== undefined) throw new SetupError("check takes no bare address. Put --url before it.");
   const plan = readPlan(flags, sources.flags.timeout, showProgress);
   const hasCommand = Boolean(sources.command?.length);
   if (flags.url === undefined) {

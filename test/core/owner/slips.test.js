@@ -4,7 +4,7 @@ import { runGatehouse } from "../../support/index.js";
 test.for([
   [["--port", "9000", "token", "--subject", "ann"], 'put --port after "token"'],
   [["tokn", "--subject", "ann"], 'Did you mean "token"?'],
-  [["npx", "-y", "some-server"], "put -- before it"],
+  [["no-such-program", "-y", "some-server"], "No program has that name"],
   [["--port", "0", "--", "node server.js"], "as separate words"],
 ])("gatehouse %j is told what was meant", async ([args, remedy]) => {
   expect(await runGatehouse(args)).toMatchObject({ code: 2, stdout: "", stderr: expect.stringContaining(remedy) });

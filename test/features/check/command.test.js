@@ -142,7 +142,6 @@ test("a misspelt tool stops the check before any tool runs", async () => {
 
 test.each([
   [[], "nothing to check"],
-  [["node", "server.mjs"], "Put -- before"],
   [["--call", "add={a:1}", "--", "node"], "not a JSON object"],
   [["--timeout", "soon", "--", "node"], "not a duration"],
   [["--url", "http://127.0.0.1/mcp", "--", "node"], "takes no command"],
