@@ -1,11 +1,12 @@
 import type { JsonObject } from "../json/json-object.js";
 import type { Reply } from "../protocol/reply.js";
 import type { Backend } from "./backend.js";
+import { MARKER_GUARD } from "./marker-guard.js";
 import type { Item } from "./pages.js";
 import type { ToolUse } from "./tool-use.js";
 
-/** The order in which a tool call meets its guards. `definition` is the core's own. */
-const STEPS = ["pins", "definition", "validation", "approval"] as const;
+/** The order in which a tool call meets its guards. `markers` and `definition` are the core's own. */
+const STEPS = ["markers", "pins", "definition", "validation", "approval"] as const;
 type Step = (typeof STEPS)[number];
 
 /** Stands between the policy and the server, for tool calls. */
@@ -23,7 +24,7 @@ export interface Guard {
 
 /** The guards of a gateway, in their order. */
 export class Guards {
-  #all: readonly Guard[] = [];
+  #all: readonly Guard[] = [MARKER_GUARD];
 
   add(guard: Guard): void {
     this.#all = [...this.#all, guard].sort((a, b) => STEPS.indexOf(a.step) - STEPS.indexOf(b.step));

@@ -6,7 +6,12 @@ import type { Era } from "../protocol/versions.js";
 
 const REASON_CHARACTERS = 64;
 /** To a legacy client, 404 means a lost session and 400 a broken transport. */
-const IN_BAND_FOR_LEGACY: ReadonlySet<Reason> = new Set(["method_unknown", "capability_missing", "params_invalid"]);
+const IN_BAND_FOR_LEGACY: ReadonlySet<Reason> = new Set([
+  "method_unknown",
+  "capability_missing",
+  "params_invalid",
+  "marker_refused",
+]);
 
 export function statusOfError(error: GatewayError, era: Era | undefined): number {
   return era === "legacy" && IN_BAND_FOR_LEGACY.has(error.reason) ? 200 : error.status;

@@ -98,6 +98,12 @@ const CORE_ERRORS = {
     "Send each key once, spelt as the protocol or the tool spells it.",
   ),
   params_invalid: entry(400, Code.INVALID_PARAMS, "caller", "Correct the request's params."),
+  marker_refused: entry(
+    400,
+    Code.INVALID_PARAMS,
+    "caller",
+    "Nothing ran. Writing the marker would destroy the secret, so leave that part as it is.",
+  ),
   header_mismatch: entry(
     400,
     Code.HEADER_MISMATCH,

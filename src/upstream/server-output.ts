@@ -1,5 +1,6 @@
 import { BYTES } from "../json/json-text.js";
 import type { Log } from "../protocol/log.js";
+import { Masker } from "./masker.js";
 
 export const OUTPUT_LINE_BYTES = 4096;
 const LINES_PER_SECOND = 200;
@@ -7,6 +8,8 @@ const KEPT_LINES = 20;
 
 /** Takes what a server writes for people to the operator's log, at a rate that a flood cannot raise. */
 export class ServerOutput {
+  /** Set by whoever gives the server its secrets. */
+  masker = Masker.NONE;
   readonly #recent: string[] = [];
   #secondEndsAt = 0;
   #linesThisSecond = 0;
@@ -14,7 +17,7 @@ export class ServerOutput {
   constructor(readonly log: Log) {}
 
   get lastStderr(): string[] {
-    return this.#recent.map(readable);
+    return this.#recent.map((bytes) => this.#readable(bytes));
   }
 
   stderr(bytes: string): void {
@@ -30,12 +33,12 @@ export class ServerOutput {
       this.#secondEndsAt = now + 1000;
       this.#linesThisSecond = 0;
     }
-    if (++this.#linesThisSecond <= LINES_PER_SECOND) this.log[level]({ line: readable(bytes) }, what);
+    if (++this.#linesThisSecond <= LINES_PER_SECOND) this.log[level]({ line: this.#readable(bytes) }, what);
     else if (this.#linesThisSecond === LINES_PER_SECOND + 1)
       this.log.warn({}, "the server floods its output, so lines are left out");
   }
-}
 
-function readable(bytes: string): string {
-  return Buffer.from(bytes.slice(0, OUTPUT_LINE_BYTES), BYTES).toString();
+  #readable(bytes: string): string {
+    return Buffer.from(this.masker.maskLine(bytes, OUTPUT_LINE_BYTES), BYTES).toString();
+  }
 }

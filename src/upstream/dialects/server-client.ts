@@ -87,7 +87,8 @@ export class ServerClient {
   #logMessage(params: JsonObject): void {
     if (this.calls.logMessage(params)) return;
     const level = params.string("level") === "debug" ? "debug" : "info";
-    this.connection.output.record(level, "a log message that no call can carry", params.toJson());
+    // Its content stays out of the log, since it may be about a caller's work.
+    this.connection.output.record(level, "a log message that no call can carry", `${params.toJson().length} bytes`);
   }
 
   #change(method: string, params: JsonObject): void {

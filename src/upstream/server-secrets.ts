@@ -1,0 +1,85 @@
+// Which of the values that a server is given are its secrets.
+
+import { existsSync } from "node:fs";
+import { resolve } from "node:path";
+import type { EnvPart, ServerSettings } from "../config/settings.js";
+import type { Caller } from "../protocol/caller.js";
+import { fillValues } from "./caller-values.js";
+import { Masker, markerOf, type Secret, SHORT_CHARACTERS } from "./masker.js";
+import { workerEnvironment } from "./stdio/environment.js";
+
+const SECRET_VARIABLE = /(?:key|token|secret|password)$/i;
+const CREDENTIAL_HEADER = /(?:key|token|secret|password|auth|authorization|cookie|credentials?)$/i;
+const AUTH_SCHEME = /^[a-z][\w-]* +(?=\S+$)/i;
+const URL_PASSWORD = /(?<=:\/\/)([^\s:/]*:)([^\s/?#]+)(@[\w.[-]+)|([?&;]password=)([^\s&;#]+)/gi;
+/** A key in base64 may begin with a slash too, so any other absolute path must begin with a folder that exists. */
+const PLAINLY_A_PATH = /^(?:~|\.\.?|[a-z]:)[\\/]|^\\\\\w|^\/[\w./-]+\.[a-z]\w{1,4}$/i;
+
+/** The variables of a process or the headers of a request, filled in. */
+type Values = Readonly<Record<string, string>>;
+
+/** For a server that is given `values`. Those that differ by caller were filled in for `caller`. */
+export function maskerFor(server: ServerSettings, values: Values, caller?: Caller): Masker {
+  const fromFiles = Object.entries(templatesOf(server)).flatMap(([name, parts]) =>
+    parts
+      .filter((part) => caller && typeof part === "object" && "file" in part)
+      .map((part) => ({ name, value: fillValues(server, { text: [part] }, caller).text ?? "" })),
+  );
+  return new Masker(secretsIn(server, values, fromFiles));
+}
+
+/** All that may stand for one of a server's secrets, for any caller. */
+export function markersOf(server: ServerSettings): string[] {
+  const templates = Object.entries(templatesOf(server));
+  const isText = (part: EnvPart): part is string => typeof part === "string";
+  const known = Object.fromEntries(templates.map(([name, parts]) => [name, parts.filter(isText).join("")]));
+  const secrets = secretsIn(server, server.remote ? known : workerEnvironment(known), []);
+  const names = new Set([
+    ...secrets.filter(({ value, between }) => between || value.length >= SHORT_CHARACTERS).map(({ name }) => name),
+    // What these will hold is not known yet.
+    ...templates.filter(([, parts]) => !parts.every(isText)).map(([name]) => name),
+    ...(server.remote ? ["authorization"] : []),
+  ]);
+  return [...names].map((name) => markerOf(server.remote ? headerName(name) : name));
+}
+
+function templatesOf({ remote, env }: ServerSettings): ServerSettings["env"] {
+  return remote?.headers ?? env;
+}
+
+function secretsIn(server: ServerSettings, values: Values, fromFiles: readonly Secret[]): Secret[] {
+  const named = Object.entries(values).flatMap(([name, value]) => {
+    if (server.remote) return credentialsIn(name, value).map((each) => ({ name, value: each }));
+    return SECRET_VARIABLE.test(name) ? [{ name, value }] : [];
+  });
+  const whole = [...named, ...fromFiles, ...((server as { secrets?: Secret[] }).secrets ?? [])]
+    .map(({ name, value }) => ({ name, value: value.trim() }))
+    .filter(({ value }) => value !== "" && !isPath(value, server.cwd));
+  const passwords = Object.entries(values).flatMap(([name, value]) =>
+    // A proxy's URL may lack its scheme.
+    [...(/proxy$/i.test(name) ? `://${value}` : value).matchAll(URL_PASSWORD)].map(
+      ([, user, password, host = "", parameter, given]): Secret => ({
+        name,
+        value: password ?? given ?? "",
+        between: [user ?? parameter ?? "", host],
+      }),
+    ),
+  );
+  const all = [...whole, ...passwords];
+  return server.remote ? all.map((secret) => ({ ...secret, name: headerName(secret.name) })) : all;
+}
+
+function credentialsIn(header: string, value: string): string[] {
+  if (!CREDENTIAL_HEADER.test(header)) return [];
+  if (/^cookie$/i.test(header)) return value.split(";").map((cookie) => cookie.slice(cookie.indexOf("=") + 1));
+  return [value.replace(AUTH_SCHEME, "")];
+}
+
+/** Headers are kept in lower case, and a marker names one as people write it. */
+function headerName(name: string): string {
+  return name.replace(/\b[a-z]/g, (letter) => letter.toUpperCase());
+}
+
+function isPath(value: string, cwd = ""): boolean {
+  return PLAINLY_A_PATH.test(value) || existsSync(/^\/[^/]+\//.exec(value)?.[0] ?? resolve(cwd, value));
+}
