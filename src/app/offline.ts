@@ -5,6 +5,7 @@ import { createLogger } from "../log/logger.js";
 import { accessActions } from "../owner/access-actions.js";
 import { ActionTable } from "../owner/actions.js";
 import { Events } from "../owner/events.js";
+import { requirePrivateHome } from "../platform/private-folder.js";
 import { loadSecrets } from "../secrets/secret.js";
 import { openStorage } from "../storage/storage.js";
 import { FEATURES } from "./features.js";
@@ -12,6 +13,7 @@ import { Lifetime } from "./lifetime.js";
 
 /** Runs the owner's actions straight on the ledger, for a command that finds no gateway. */
 export const offline: Cli["offline"] = async (settings, work) => {
+  requirePrivateHome(settings.home);
   const lifetime = new Lifetime();
   try {
     const log = createLogger({ level: "silent", readable: true });

@@ -23,6 +23,7 @@ import { Events } from "../owner/events.js";
 import { Health, warning } from "../owner/health.js";
 import { statusActions } from "../owner/status-actions.js";
 import { warningsFor } from "../owner/warnings.js";
+import { requirePrivateHome } from "../platform/private-folder.js";
 import { SetupError } from "../protocol/errors.js";
 import { Sealer } from "../secrets/seal.js";
 import { loadSecrets } from "../secrets/secret.js";
@@ -47,6 +48,7 @@ export interface Replica {
 /** Resolves once the gateway listens, or rejects and leaves nothing running. */
 export async function startReplica(sources: Sources, onTerminal: boolean): Promise<Replica> {
   const { settings: given, notices } = loadSettings(sources);
+  requirePrivateHome(given.home);
   const log = createLogger({ level: given.logLevel, readable: onTerminal });
   // Stopping goes the other way: the listener drains, the servers end, and the features close before the ledger.
   const [foundation, features, servers, listeners] = [new Lifetime(), new Lifetime(), new Lifetime(), new Lifetime()];
@@ -173,11 +175,11 @@ async function openControlSocket(control: ControlSocket, host: Host, admin: Admi
   if (control.problem === undefined) return;
   if (gateway.routes.policy.asks && !admin && !ledger.shared) {
     throw new SetupError(
-      `nobody could approve a call, because there is no control socket: ${control.problem}. Use a writable GATEHOUSE_HOME with a short path, or --admin-port.`,
+      `nobody could approve a call, because there is no control socket: ${control.problem}. Use a writable GATEHOUSE_HOME, or --admin-port.`,
     );
   }
   log.warn(
     { cause: control.problem },
-    "there is no control socket, so commands such as `gatehouse status` cannot reach this gateway. It needs a writable GATEHOUSE_HOME with a short path.",
+    "there is no control socket, so commands such as `gatehouse status` cannot reach this gateway. It needs a writable GATEHOUSE_HOME.",
   );
 }

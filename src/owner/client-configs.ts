@@ -1,3 +1,4 @@
+import { continuedLines, shellWord } from "../platform/shell.js";
 import { Meta } from "../protocol/meta-keys.js";
 import { MODERN_VERSION } from "../protocol/versions.js";
 
@@ -25,10 +26,10 @@ export const CLIENTS = {
     signsIn: true,
     // --header takes any number of values, so it has to come after the name and the URL.
     configure: ({ name, url, token }) =>
-      lines(
+      continuedLines([
         `claude mcp add --transport http ${shellWord(name)} ${shellWord(url)}`,
         token && `--header ${bearer(token)}`,
-      ),
+      ]),
   },
   "claude-desktop": {
     title: "Claude Desktop",
@@ -98,26 +99,22 @@ export function foreignToken({ signsIn }: ClientForm, auth: boolean): string | u
   return auth && !signsIn ? "$TOKEN" : undefined;
 }
 
-export function curlCommand(url: string, token: string | undefined): string {
+export function curlCommand(url: string, token: string | undefined, platform = process.platform): string {
   const _meta = { [Meta.VERSION]: MODERN_VERSION, [Meta.CAPABILITIES]: {} };
-  return lines(
-    `curl ${shellWord(url)}`,
+  const body = shellWord(JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/list", params: { _meta } }), platform);
+  // Windows PowerShell has a `curl` of its own, and drops the double quotes in a program's arguments.
+  const [curl, data] = platform === "win32" ? [`${body} | curl.exe`, "'@-'"] : ["curl", body];
+  const parts = [
+    `${curl} ${shellWord(url, platform)}`,
     token && `-H ${bearer(token)}`,
     `-H 'Content-Type: application/json' -H 'MCP-Protocol-Version: ${MODERN_VERSION}' -H 'Mcp-Method: tools/list'`,
-    `-d ${shellWord(JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/list", params: { _meta } }))}`,
-  );
-}
-
-export function shellWord(text: string): string {
-  return /^[\w./:-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+    `-d ${data}`,
+  ];
+  return continuedLines(parts, platform);
 }
 
 function bearer(token: string): string {
   return `"Authorization: Bearer ${token}"`;
-}
-
-function lines(...parts: (string | undefined)[]): string {
-  return parts.filter(Boolean).join(" \\\n  ");
 }
 
 function headersOf(token: string | undefined): object | undefined {

@@ -2,7 +2,8 @@ import { usesEmbeddedIssuer } from "../auth/issuers/token-verifier.js";
 import { DEFAULT_PORT, isLoopback } from "../config/addresses.js";
 import type { Settings } from "../config/settings.js";
 import { endpointPath } from "../http/endpoints.js";
-import { CLIENTS, connectionName, foreignToken, shellWord } from "./client-configs.js";
+import { shellWord } from "../platform/shell.js";
+import { CLIENTS, connectionName, foreignToken } from "./client-configs.js";
 import type { Recipe } from "./status-format.js";
 
 type Step = Recipe["steps"][number];

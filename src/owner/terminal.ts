@@ -1,9 +1,9 @@
 import { Command, InvalidArgumentError } from "commander";
 import { homeOf } from "../config/located.js";
 import { parseDuration } from "../config/units.js";
+import { shellWord } from "../platform/shell.js";
 import { printable, printableJson, quote, SetupError } from "../protocol/errors.js";
 import type { Actions } from "./actions.js";
-import { shellWord } from "./client-configs.js";
 import { ControlClient } from "./control-client.js";
 
 // What the subcommands share.

@@ -1,35 +1,53 @@
-import { type ChildProcess, spawn, spawnSync } from "node:child_process";
+import type { ChildProcess } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
-import { systemProgram } from "./programs.js";
+import { descendantsOf, killSurvivors, listProcesses, taskkill, taskkillSync } from "./windows-tree.js";
 
 /** Elsewhere a server leads a process group, which reaches whatever it has started. */
 export const HAS_PROCESS_GROUPS = process.platform !== "win32";
 const GRACE_MS = 2000;
 const POLL_MS = 10;
+/** How long before it is adopted a child may have started its own. */
+const SPAWN_MS = 100;
 
-const unfinished = new Set<ChildProcess>();
+type Child = ChildProcess & { terminate?(): void };
+
+/** When each was started. */
+const unfinished = new Map<ChildProcess, number>();
 
 function killUnfinished(): void {
-  for (const child of unfinished) signalTree(child, "SIGKILL");
+  for (const child of unfinished.keys()) {
+    if (HAS_PROCESS_GROUPS) signalGroup(child, "SIGKILL");
+    else if (child.pid !== undefined && !hasExited(child)) taskkillSync(child.pid);
+  }
 }
 
 /** Sees to it that the child ends with this process, even if that ends in a hurry. */
 export function adoptTree(child: ChildProcess): void {
   if (unfinished.size === 0) process.once("exit", killUnfinished);
-  unfinished.add(child);
+  unfinished.set(child, Date.now() - SPAWN_MS);
 }
 
-/** Gives a child whose input has been closed time to exit, then ends it and all that it started. */
-export async function endTree(child: ChildProcess & { terminate?(): void }, patient: boolean): Promise<void> {
+/** Ends a child and all that it started. If `patient`, it first has time to exit because `closeInput` was called. */
+export async function endTree(child: Child, patient: boolean, closeInput?: () => void): Promise<void> {
+  const root = { pid: child.pid ?? -1, startedAt: unfinished.get(child) ?? Date.now() };
+  const descendants = HAS_PROCESS_GROUPS ? [] : descendantsOf(root, await listProcesses());
+  closeInput?.();
   if (patient) await waitUntil(() => hasExited(child));
-  if (signalTree(child, child.terminate ? 0 : "SIGTERM")) {
+  if (HAS_PROCESS_GROUPS && signalGroup(child, child.terminate ? 0 : "SIGTERM")) {
     child.terminate?.();
-    await waitUntil(() => hasExited(child) && !signalTree(child, 0));
-    signalTree(child, "SIGKILL");
-    await waitUntil(() => hasExited(child));
+    await waitUntil(() => hasExited(child) && !signalGroup(child, 0));
   }
+  if (HAS_PROCESS_GROUPS) signalGroup(child, "SIGKILL");
+  else if (!hasExited(child)) await killRoot(child);
+  await Promise.all([waitUntil(() => child.pid === undefined || hasExited(child)), killSurvivors(descendants)]);
   unfinished.delete(child);
   if (unfinished.size === 0) process.off("exit", killUnfinished);
+}
+
+/** taskkill also reaches the children that no listing showed, but a company's policy may forbid it too. */
+async function killRoot(child: ChildProcess): Promise<void> {
+  if (child.pid !== undefined) await taskkill(child.pid);
+  child.kill();
 }
 
 function hasExited(child: ChildProcess): boolean {
@@ -43,25 +61,10 @@ async function waitUntil(condition: () => boolean): Promise<void> {
 }
 
 /** Says whether there was anything left to signal. */
-function signalTree(child: ChildProcess, signal: NodeJS.Signals | 0): boolean {
-  if (child.pid === undefined) return false;
-  if (!HAS_PROCESS_GROUPS) {
-    if (hasExited(child)) return false;
-    if (signal !== 0) taskkill(child.pid, signal === "SIGKILL");
-    return true;
-  }
+function signalGroup({ pid }: ChildProcess, signal: NodeJS.Signals | 0): boolean {
   try {
-    return process.kill(-child.pid, signal);
+    return pid !== undefined && process.kill(-pid, signal);
   } catch {
     return false;
   }
-}
-
-/** Windows' way to end a tree. Waiting for it stalls every call, so only the last resort does. */
-function taskkill(pid: number, wait: boolean): void {
-  const program = systemProgram("taskkill.exe");
-  const args = ["/pid", String(pid), "/T", "/F"];
-  const options = { stdio: "ignore", windowsHide: true, env: {} } as const;
-  if (wait) spawnSync(program, args, options);
-  else spawn(program, args, options).on("error", () => {});
 }

@@ -16,6 +16,6 @@ export function shellCommand(words: readonly string[], platform = process.platfo
 }
 
 /** One command, from its parts, over several lines. */
-export function continuedLines(parts: readonly string[], platform = process.platform): string {
-  return parts.join(platform === "win32" ? " `\n  " : " \\\n  ");
+export function continuedLines(parts: readonly (string | undefined)[], platform = process.platform): string {
+  return parts.filter(Boolean).join(platform === "win32" ? " `\n  " : " \\\n  ");
 }

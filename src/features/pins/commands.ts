@@ -3,8 +3,8 @@ import { canonical } from "../../json/canonical-json.js";
 import { JsonObject } from "../../json/json-object.js";
 import { BYTES, type Json, toText } from "../../json/json-text.js";
 import { legible } from "../../json/legible.js";
-import { shellWord } from "../../owner/client-configs.js";
 import { type OwnerFlags, ownerCommand, printJson, printLines, runningGateway } from "../../owner/terminal.js";
+import { shellWord } from "../../platform/shell.js";
 import type { PinActions, PinReport } from "./actions.js";
 import type { ToolChange } from "./tool-pins.js";
 

@@ -1,9 +1,9 @@
-import type { ChildProcess } from "node:child_process";
+import { type ChildProcess, spawn } from "node:child_process";
 import { EventEmitter, on, once } from "node:events";
 import { createInterface } from "node:readline";
-import spawn from "cross-spawn";
 import { readBaseUrl } from "../../config/addresses.js";
 import { adoptTree, endTree, HAS_PROCESS_GROUPS } from "../../platform/process-tree.js";
+import { spawnProgram } from "../../platform/programs.js";
 import { excerpt, quote } from "../../protocol/errors.js";
 import { withTimeout } from "../../protocol/with-timeout.js";
 import { workerEnvironment } from "../../upstream/stdio/environment.js";
@@ -32,11 +32,10 @@ export async function runEngine(
   stop: AbortSignal,
 ): Promise<EngineFailure> {
   // In a session of its own it has no terminal to prompt on, and Ctrl-C leaves it running while calls drain.
-  const child = spawn(driver.program, driver.args(port), {
+  const child = spawnProgram(driver.program, driver.args(port), {
     env: { ...workerEnvironment({}), ...driver.env },
     stdio: ["ignore", "pipe", "pipe"],
     detached: HAS_PROCESS_GROUPS,
-    windowsHide: true,
   });
   adoptTree(child);
   const watchdog = startWatchdog(child);

@@ -1,7 +1,7 @@
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
-import spawn from "cross-spawn";
 import type { ServerSettings } from "../../config/settings.js";
 import { HAS_PROCESS_GROUPS } from "../../platform/process-tree.js";
+import { spawnProgram } from "../../platform/programs.js";
 import type { Environment } from "./environment.js";
 
 export interface Launch {
@@ -26,4 +26,4 @@ export class LaunchError extends Error {}
 export type Launcher = (launch: Launch) => ServerProcess;
 
 export const launchPlain: Launcher = ({ server: { command, args, cwd }, env }) =>
-  spawn(command, args, { cwd, env, detached: HAS_PROCESS_GROUPS, windowsHide: true }) as ChildProcessWithoutNullStreams;
+  spawnProgram(command, args, { cwd, env, detached: HAS_PROCESS_GROUPS }) as ChildProcessWithoutNullStreams;

@@ -79,8 +79,7 @@ export class StdioTransport implements Transport {
     this.usable = false;
     clearTimeout(this.#settling);
     const child = this.#child;
-    this.#stdin?.end();
-    this.#gone = endTree(child, ending.cause === "stop").then(() => {
+    this.#gone = endTree(child, ending.cause === "stop", () => this.#stdin?.end()).then(() => {
       for (const pipe of child.stdio ?? []) pipe?.destroy();
     });
     this.#stderr.end();

@@ -1,7 +1,8 @@
 import { writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
-import { connectionName, shellWord } from "../../../src/owner/client-configs.ts";
+import { connectionName } from "../../../src/owner/client-configs.ts";
+import { shellWord } from "../../../src/platform/shell.ts";
 import { fixture, officialClient, runGatehouse, runProcess, startGateway, tempDir } from "../../support/index.js";
 
 let gateway;

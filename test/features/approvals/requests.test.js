@@ -137,7 +137,8 @@ test("an approval lapses after ten minutes", async () => {
 });
 
 test("a gateway on which nobody could approve does not start", async () => {
-  const home = join(tempDir(), "long".repeat(30));
+  const home = tempDir();
+  writeFileSync(join(home, "run"), "not a folder");
   const { code, stderr } = await runGatehouse(["--port", "0", ...FLAGS, ...serverArgs(fixture())], { home });
   expect([code, stderr]).toEqual([2, expect.stringContaining("nobody could approve a call")]);
 });

@@ -1,8 +1,10 @@
 // What differs on Windows, as far as it is a function of text.
 import { expect, test } from "vitest";
 import { pathsInArgument } from "../../../src/platform/paths.ts";
+import { otherReaders } from "../../../src/platform/private-folder.ts";
 import { programCandidates } from "../../../src/platform/programs.ts";
 import { shellCommand } from "../../../src/platform/shell.ts";
+import { descendantsOf, readProcesses } from "../../../src/platform/windows-tree.ts";
 
 test.each([
   ["--root=C:\\Users\\ann", "C:\\Users\\ann"],
@@ -41,4 +43,25 @@ test("a command is quoted for PowerShell", () => {
   expect(shellCommand(words, "win32")).toBe(
     "& 'C:\\Program Files\\node.exe' --only 'files,memory' '--' 'it''s' '$HOME' C:\\notes",
   );
+});
+
+const ANN = "S-1-5-21-1-2-3-1001";
+
+test.each([
+  ["a user's profile", `D:AI(A;OICIID;FA;;;SY)(A;OICIID;FA;;;BA)(A;OICIID;FA;;;${ANN})(A;;0x100020;;;S-1-15-3-1)`, []],
+  [
+    "a folder under C:\\",
+    "D:AI(A;OICIID;FA;;;BA)(A;OICIID;0x1200a9;;;BU)(A;OICIIOID;SDGXGWGR;;;AU)",
+    ["Users", "Authenticated Users"],
+  ],
+  ["a folder shared with one user", `D:(A;OICI;FA;;;${ANN})(A;OICI;FR;;;S-1-5-21-1-2-3-1002)`, ["S-1-5-21-1-2-3-1002"]],
+  ["one that others may only pass through", "D:(A;;0x100020;;;WD)(D;;FA;;;BG)", []],
+  ["one whose list cannot be shown", "", []],
+])("the other users who can read %s", (_name, sddl, expected) => {
+  expect(otherReaders(sddl, ANN)).toEqual(expected);
+});
+
+test("a server's descendants leave out the children of an earlier process with its id", () => {
+  const all = readProcesses("0 0 \r\n20 8 1000\r\n24 20 1200\r\n28 24 1300\r\n32 20 900\r\n36 32 1400\r\n");
+  expect(descendantsOf({ pid: 20, startedAt: 1000 }, all).map(({ pid }) => pid)).toEqual([24, 28]);
 });
