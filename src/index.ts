@@ -1,5 +1,6 @@
+import { SCHEMA } from "./app/features.js";
 import { startReplica } from "./app/replica.js";
-import type { Options } from "./config/schema.js";
+import type { Options } from "./config/settings.js";
 import { endpointPath } from "./http/endpoints.js";
 import { mintAdminToken } from "./owner/admin-token.js";
 import { giveOwnerToken, giveToken, TOKEN_MS, type TokenRequest } from "./owner/tokens.js";
@@ -38,7 +39,7 @@ export async function startGateway({ command, secret, ...flags }: GatewayOptions
   if (secret !== undefined && typeof secret !== "string")
     throw new SetupError("option secret must be text, of 32 bytes or more.");
   const env = secret === undefined ? process.env : { ...process.env, GATEHOUSE_SECRET: secret };
-  const { host, admin, ready, close } = await startReplica({ flags, command, env }, false);
+  const { host, admin, ready, close } = await startReplica({ schema: SCHEMA, flags, command, env }, false);
   const { http, address, secrets, log } = host;
   await ready.catch(async (error: unknown) => {
     await close();

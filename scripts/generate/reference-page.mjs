@@ -1,8 +1,7 @@
-import { limitsSchema } from "../../src/config/limits-schema.ts";
-import { describeKeys, FLAGS, flagOf, variableOf } from "../../src/config/names.ts";
-import { ENVIRONMENT_ONLY, fileSchema } from "../../src/config/schema.ts";
+import { SCHEMA } from "../../src/app/features.ts";
+import { flagOf, variableOf } from "../../src/config/names.ts";
 import { topicsOf } from "../../src/config/topics.ts";
-import { PROCESS_KEYS, remoteKeys, remoteSchema } from "../../src/features/remote/settings.ts";
+import { describeKeys } from "../../src/config/values.ts";
 import { code, table } from "./markdown.mjs";
 
 /** Descriptions are plain text for --help. Here, what a user would type is set as code. */
@@ -12,8 +11,8 @@ const prose = (text = "") =>
 const fallbackOf = ({ fallback, otherwise }) => (fallback && !otherwise ? code(fallback) : prose(otherwise));
 
 function flagSections() {
-  const topics = topicsOf({ commands: [], keys: FLAGS.map(({ key }) => key) });
-  const settingOf = (name) => FLAGS.find(({ key }) => key === name);
+  const topics = topicsOf(SCHEMA.flags.map(({ key }) => key));
+  const settingOf = (name) => SCHEMA.flags.find(({ key }) => key === name);
   return topics.flatMap(({ title, keys }) => [`### ${title}`, flagTable(keys.map(settingOf))]);
 }
 
@@ -28,7 +27,7 @@ function flagTable(settings) {
 }
 
 function limitTable() {
-  const rows = describeKeys(limitsSchema.shape).map((limit) => [
+  const rows = describeKeys(SCHEMA.limits).map((limit) => [
     code(limit.key),
     code(variableOf("limits", limit.key)),
     fallbackOf(limit),
@@ -67,22 +66,30 @@ function groupSections({ shape }, seen) {
     groupsIn(type).flatMap((group) => {
       if (seen.has(group.shape)) return [];
       seen.add(group.shape);
-      if (group.shape === remoteSchema.shape) return remoteSection(seen);
+      if (group.shape.url && key === "mcpServers") return remoteSection(seen);
       return [...(HEADINGS[key] ?? [`### ${code(key)}`]), keyTable(group), ...groupSections(group, seen)];
     }),
   );
 }
 
 function remoteSection(seen) {
-  const lacking = Object.keys(PROCESS_KEYS).map(code).join(", ");
+  const lacking = Object.keys(SCHEMA.server)
+    .filter((key) => !SCHEMA.remote.shape[key])
+    .map(code)
+    .join(", ");
   const intro = `It has these keys, and those of a server except ${lacking}.`;
-  return ["### A remote server", intro, keyTable({ shape: remoteKeys }), ...groupSections({ shape: remoteKeys }, seen)];
+  return [
+    "### A remote server",
+    intro,
+    keyTable({ shape: SCHEMA.remote.keys }),
+    ...groupSections({ shape: SCHEMA.remote.keys }, seen),
+  ];
 }
 
 export function referencePage() {
-  const variables = Object.entries(ENVIRONMENT_ONLY).map(([name, meaning]) => [code(name), prose(meaning)]);
+  const variables = Object.entries(SCHEMA.variables).map(([name, meaning]) => [code(name), prose(meaning)]);
   const blocks = [
-    "<!-- Generated from src/config/*schema.ts by `npm run generate`. Make changes there. -->",
+    "<!-- Generated from src/config and each feature's settings.ts by `npm run generate`. Make changes there. -->",
     "# Settings",
     "This page lists every flag, variable and key. [Configuration](configuration.md) explains how values are written, and which one wins.",
     "## Flags",
@@ -93,8 +100,8 @@ export function referencePage() {
     "Set one with `--limit name=value`, with its variable, or under `limits` in the file.",
     limitTable(),
     "## Keys with no flag",
-    keyTable(fileSchema, ({ flag }) => !flag),
-    ...groupSections(fileSchema, new Set([limitsSchema.shape])),
+    keyTable({ shape: SCHEMA.file }, ({ flag }) => !flag),
+    ...groupSections({ shape: SCHEMA.file }, new Set([SCHEMA.file.limits.unwrap().shape])),
   ];
   return `${blocks.join("\n\n")}\n`;
 }

@@ -1,9 +1,12 @@
+import { composeSchema, type Schema } from "../config/schema.js";
 import { approvals } from "../features/approvals/index.js";
 import { audit } from "../features/audit/index.js";
 import { check } from "../features/check/index.js";
 import { login } from "../features/login/index.js";
 import { metrics } from "../features/metrics/index.js";
 import { pins } from "../features/pins/index.js";
+import { remote } from "../features/remote/index.js";
+import { sandbox } from "../features/sandbox/index.js";
 import { search } from "../features/search/index.js";
 import { sse } from "../features/sse/index.js";
 import { status } from "../features/status/index.js";
@@ -21,6 +24,8 @@ export const FEATURES: readonly Feature[] = [
   metrics,
   tunnel,
   login,
+  sandbox,
+  remote,
   pins,
   validation,
   approvals,
@@ -29,5 +34,7 @@ export const FEATURES: readonly Feature[] = [
   status,
   check,
 ];
+
+export const SCHEMA: Schema = composeSchema(FEATURES.flatMap(({ settings }) => settings ?? []));
 
 Object.assign(ERRORS, ...FEATURES.map(({ errors }) => errors));

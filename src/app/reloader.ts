@@ -1,6 +1,7 @@
 import { statSync, unwatchFile, watchFile } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
-import { loadSettings, type Sources } from "../config/load-settings.js";
+import { isPassingFault } from "../config/diagnostics.js";
+import { type Loaded, loadSettings, type Sources } from "../config/load-settings.js";
 import type { Settings } from "../config/settings.js";
 import type { SandboxDefault } from "../features/sandbox/sandbox-default.js";
 import type { Gateway } from "../gateway/gateway.js";
@@ -16,8 +17,6 @@ import { withTimeout } from "../protocol/with-timeout.js";
 const POLL_MS = 300;
 const RETRY_MS = 2000;
 const START_WAIT_MS = 5000;
-/** Faults of the machine, which end without a change to the file. A SetupError has them in its text alone. */
-const PASSING_FAULT = /\b(EMFILE|ENFILE|ENOMEM|ENOSPC|EDQUOT|EAGAIN|EBUSY|EIO|ESTALE|ETIMEDOUT):/;
 const REFUSED = "the configuration was not reloaded, and the old one stays in force";
 
 interface ReloaderParts {
@@ -89,22 +88,8 @@ export class Reloader {
     if (running.configFile === undefined)
       return { applied: true, lines: ["The gateway was started with no configuration file, so nothing has changed."] };
     try {
-      const { settings: given, notices } = this.#read();
-      const { servers, policy, ask, scopes, revoked, disclosure, secretFiles } = given;
-      // The listener has taken this one for good.
-      const limits = { ...given.limits, keepAliveMs: running.limits.keepAliveMs };
-      const settings: Settings = {
-        ...running,
-        servers,
-        policy,
-        ask,
-        scopes,
-        revoked,
-        disclosure,
-        secretFiles,
-        limits,
-        audit: given.audit,
-      };
+      const { settings, notices, waiting } = this.#read();
+      const { servers, revoked } = settings;
       reconfigure(settings);
       setRevoked(revoked);
       gateway.reconfigure(settings);
@@ -114,9 +99,6 @@ export class Reloader {
       this.#exposure = exposureOf(settings);
       const warnings = [...notices, ...warningsFor(settings)];
       for (const warning of warnings) log.warn({}, warning);
-      const waiting = (Object.keys(given) as (keyof Settings)[]).filter(
-        (key) => !isDeepStrictEqual(given[key], settings[key]),
-      );
       if (waiting.length > 0) log.warn({ settings: waiting }, "some changed settings take effect only after a restart");
       const names = servers.map(({ name }) => name);
       log.info({ servers: names }, "configuration reloaded");
@@ -139,11 +121,11 @@ export class Reloader {
     this.parts.events.emit("audit", { event: "reload", outcome });
   }
 
-  #read(): ReturnType<typeof loadSettings> {
+  #read(): Loaded {
     clearTimeout(this.#retry);
     const { gateway, sandboxDefault } = this.parts;
-    const { settings, notices } = loadSettings(this.sources, gateway.routes.settings);
-    return { settings: sandboxDefault.apply(settings), notices };
+    const loaded = loadSettings(this.sources, gateway.routes.settings);
+    return { ...loaded, settings: sandboxDefault.apply(loaded.settings) };
   }
 
   /** A retry counts as a change, since the file may by then be another than the one that the owner read. */
@@ -151,7 +133,7 @@ export class Reloader {
     const cause = messageOf(error);
     this.refused = true;
     this.parts.log.error({ cause }, REFUSED);
-    if (PASSING_FAULT.test(cause)) this.#retry = setTimeout(this.#changed, RETRY_MS).unref();
+    if (isPassingFault(error)) this.#retry = setTimeout(this.#changed, RETRY_MS).unref();
   }
 
   readonly #changed = (): void => {
@@ -165,7 +147,7 @@ export class Reloader {
     const { gateway, setRevoked, log } = this.parts;
     const running = gateway.routes.settings;
     try {
-      const { settings: given } = this.#read();
+      const { settings: given, waiting } = this.#read();
       const merge = (key: "tokens" | "subjects"): string[] => [
         ...new Set([...given.revoked[key], ...running.revoked[key]]),
       ];
@@ -174,7 +156,7 @@ export class Reloader {
       gateway.reconfigure(settings);
       this.refused = false;
       this.held = undefined;
-      const whole = isDeepStrictEqual(given, settings);
+      const whole = waiting.length === 0 && isDeepStrictEqual(given, settings);
       this.#audit(whole ? "ok" : "held");
       if (whole) return;
     } catch (error) {
@@ -188,7 +170,8 @@ export class Reloader {
   #changedSinceRead(file: string): boolean {
     try {
       if (statSync(file).ctimeMs < performance.timeOrigin) return false;
-      return !isDeepStrictEqual(this.#read().settings, this.parts.gateway.routes.settings);
+      const { settings, waiting } = this.#read();
+      return waiting.length > 0 || !isDeepStrictEqual(settings, this.parts.gateway.routes.settings);
     } catch {
       // It could be read before, and the reload will say what is wrong with it now.
       return true;

@@ -64,7 +64,7 @@ export class Upstreams {
   #note(failure?: { problem: string; fatal: boolean }): boolean {
     this.#noted?.();
     if (this.#settled) this.#settled();
-    else if (failure?.fatal && !this.settings.palette) this.#mistake = this.#explain(failure.problem);
+    else if (failure?.fatal && !this.settings.mergesServers) this.#mistake = this.#explain(failure.problem);
     return this.#mistake !== undefined;
   }
 
@@ -73,7 +73,7 @@ export class Upstreams {
     const spawned = gateway
       .status()
       .every(({ state, workers }) => state !== "starting" || workers.some(({ pid }) => pid));
-    if (!spawned && !this.settings.palette) await this.#first;
+    if (!spawned && !this.settings.mergesServers) await this.#first;
     if (this.#mistake) throw this.#mistake;
   }
 

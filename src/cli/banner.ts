@@ -23,7 +23,7 @@ export async function showBanner({ host, admin, warm }: Replica): Promise<void> 
   await withTimeout(warm, WAIT_FOR_SERVERS_MS);
   const url = address.url + endpointPath(undefined);
   const { settings, backends } = gateway.routes;
-  const servers = [...backends.values()].map((backend) => describe(backend, settings.palette));
+  const servers = [...backends.values()].map((backend) => describe(backend, settings.mergesServers));
   const warning = health.foremost?.();
   const paragraphs = [
     ...(warning ? [printable(`Warning: ${warning.text}.`)] : []),
@@ -69,7 +69,7 @@ async function howToConnect(host: Host, url: string): Promise<string[]> {
   ];
 }
 
-function describe(backend: Backend, palette: boolean): string {
+function describe(backend: Backend, mergesServers: boolean): string {
   const { name, product, state, failure, dialect, version } = serverRecord(backend);
   const states = {
     ready: [product, `${dialect} dialect (${version})`].filter(Boolean).join(", "),
@@ -77,5 +77,5 @@ function describe(backend: Backend, palette: boolean): string {
     dormant: "starts when it is first needed",
     failing: `failed to start: it ${failure}`,
   };
-  return printable(`  ${palette ? name : "server"}: ${states[state]}`);
+  return printable(`  ${mergesServers ? name : "server"}: ${states[state]}`);
 }

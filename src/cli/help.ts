@@ -1,6 +1,6 @@
 import { Command, type Help, type Option } from "commander";
 import { flagOf } from "../config/names.js";
-import { ENVIRONMENT_ONLY } from "../config/schema.js";
+import type { Schema } from "../config/schema.js";
 import { topicsOf } from "../config/topics.js";
 import { type Feature, HELP_TOPICS } from "../host/feature.js";
 
@@ -45,17 +45,17 @@ export function overview(program: Command, given: readonly Line[]): string {
 }
 
 /** `gatehouse help settings`: every flag by topic, and the variables that have none. */
-export function settingsHelp(program: Command, keys: readonly string[]): Command {
+export function settingsHelp(program: Command, { flags, variables }: Schema): Command {
   const formatHelp = (_command: Command, help: Help): string => {
     const width = help.longestOptionTermLength(program, help);
     const item = (term: string, description: string): string => help.formatItem(term, width, description, help);
     const optionOf = (key: string): Option[] => program.options.filter(({ long }) => long === flagOf(key));
     const sections = [
-      ...topicsOf({ commands: [], keys }).map((topic) => [
+      ...topicsOf(flags.map(({ key }) => key)).map((topic) => [
         `${topic.title}:`,
         ...topic.keys.flatMap(optionOf).map((option) => item(help.optionTerm(option), option.description)),
       ]),
-      ["Variables with no flag:", ...Object.entries(ENVIRONMENT_ONLY).map(([name, meaning]) => item(name, meaning))],
+      ["Variables with no flag:", ...Object.entries(variables).map(([name, meaning]) => item(name, meaning))],
     ];
     return `${sections.map((section) => section.join("\n")).join("\n\n")}\n`;
   };

@@ -1,8 +1,7 @@
 #!/usr/bin/env node
 import { Command } from "commander";
-import { FEATURES } from "../app/features.js";
+import { FEATURES, SCHEMA } from "../app/features.js";
 import { addSettingFlags, givenFlags } from "../config/flags.js";
-import { FLAGS } from "../config/names.js";
 import type { Feature } from "../host/feature.js";
 import type { Cli } from "../host/host.js";
 import { SetupError } from "../protocol/errors.js";
@@ -42,6 +41,7 @@ const serverCommand: string[] = [];
 const takesServerCommand = new Set<Command>();
 
 const cli: Cli = {
+  schema: SCHEMA,
   serverCommand,
   acceptServerCommand: (command) => void takesServerCommand.add(command),
   offline: async (settings, work) => (await import("../app/offline.js")).offline(settings, work),
@@ -74,9 +74,9 @@ function addSubcommand(command: Command): void {
 }
 
 async function addServing(): Promise<void> {
-  addSettingFlags(program).action(async () => {
+  addSettingFlags(program, SCHEMA).action(async () => {
     const { serve } = await import("./serve.js");
-    await serve({ flags: givenFlags(program), command: serverCommand, env: process.env });
+    await serve({ schema: SCHEMA, flags: givenFlags(program, SCHEMA), command: serverCommand, env: process.env });
   });
   const at = serverCommandAt(program, words);
   const first = words[at] ?? "--";
@@ -102,8 +102,7 @@ async function addOverviews(): Promise<void> {
     ...[...SUBCOMMANDS.values()].map((load) => load(cli)),
   ]);
   for (const subcommand of subcommands) program.addCommand(subcommand);
-  const keys = FLAGS.map(({ key }) => key);
-  program.addCommand(settingsHelp(program, keys), { hidden: true });
+  program.addCommand(settingsHelp(program, SCHEMA), { hidden: true });
   addCompletion(program, { completionCommandName: "completion" });
   const completion = { names: ["completion"], topic: "Set up", about: "print a script for bash, zsh or fish" } as const;
   const lines = [...FEATURES, ...CORE].map(({ commands = {}, help }) => ({ names: Object.keys(commands), ...help }));

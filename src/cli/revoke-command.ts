@@ -36,7 +36,7 @@ export function revokeCommand(cli: Cli): Command {
       .action(async (flags: Flags, command: Command): Promise<void> => {
         if (command.args.length > 0) throw new SetupError(NOT_AN_ARGUMENT);
         const given = await targetOf(flags);
-        const outcomes = await revokeEverywhere(cli, settingsOf(flags), given, flags.port);
+        const outcomes = await revokeEverywhere(cli, settingsOf(cli, flags), given, flags.port);
         const { target } = outcomes[0] as Revocation;
         const places = [...new Set(outcomes.flatMap((each) => each.places))];
         const lists = outcomes.flatMap(({ matched }) => (matched ? [matched] : []));
@@ -76,17 +76,18 @@ async function revokeEverywhere(
 }
 
 /** A mistake in the settings never stands in the way of a revocation. */
-function settingsOf({ redisUrl, publicUrl }: Flags): Settings {
+function settingsOf({ schema }: Cli, { redisUrl, publicUrl }: Flags): Settings {
   const { env } = process;
   const load = (sources: Pick<Sources, "flags" | "env">): Settings =>
-    loadSettings({ ...sources, serversOptional: true }).settings;
+    loadSettings({ ...sources, schema, serversOptional: true }).settings;
   try {
     return load({ flags: { ...(redisUrl && { redisUrl }), ...(publicUrl && { publicUrl }) }, env });
   } catch (error) {
     if (!(error instanceof SetupError) || redisUrl) throw error;
     if (env.GATEHOUSE_REDIS_URL || env.GATEHOUSE_CONFIG)
       process.stderr.write(`gatehouse: only a running gateway can take this to Redis, because ${error.message}\n`);
-    return load({ flags: {}, env: { GATEHOUSE_HOME: homeOf(env) } });
+    // With servers of its own, it does not read the home's file.
+    return load({ flags: { mcpServers: {} }, env: { GATEHOUSE_HOME: homeOf(env) } });
   }
 }
 

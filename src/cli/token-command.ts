@@ -47,13 +47,13 @@ export function tokenCommand(cli: Cli): Command {
     .addOption(forClient.choices(Object.keys(CLIENTS)))
     .addOption(admin.conflicts(["subject", "scope", "server", "for", "readOnly"]))
     .addOption(owner.conflicts(["scope", "server", "for", "readOnly", "admin"]));
-  return addSettingFlags(command, ["publicUrl", "port", "config"]).action(async (flags: TokenFlags) => {
-    const given = givenFlags(command);
+  return addSettingFlags(command, cli.schema, ["publicUrl", "port", "config"]).action(async (flags: TokenFlags) => {
+    const given = givenFlags(command, cli.schema);
     const {
       text,
       hint,
       warnings = [],
-    } = await printoutFor(cli, { flags: given, env: process.env, serversOptional: true }, flags);
+    } = await printoutFor(cli, { schema: cli.schema, flags: given, env: process.env, serversOptional: true }, flags);
     process.stdout.write(`${text}\n`);
     for (const warning of warnings) process.stderr.write(`gatehouse: ${warning}\n`);
     if (hint && process.stdout.isTTY) process.stderr.write(`\n${hint}\n`);

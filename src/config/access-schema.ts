@@ -62,9 +62,6 @@ const revokedSchema = group({
 
 /** Top-level settings: who gets in. */
 export const access = {
-  login: setting(toggle.prefault(false), "Let clients sign in through a page, with a code from gatehouse invite.", {
-    flag: true,
-  }),
   issuer: setting(
     oneOrMore(z.union([issuerUrl.transform((url) => ({ url })), issuerSchema])).optional(),
     "Trust this OAuth issuer, in place of the embedded one.",
@@ -79,12 +76,11 @@ export const access = {
       .transform((lists) => [...new Set(lists.flat())])
       .optional(),
     "The scopes that clients are told to ask for, with spaces between them.",
-    { flag: "<scopes>", otherwise: "those of the policy" },
+    { flag: "<scopes>", otherwise: "those of the policy", reload: true },
   ),
   noAuth: setting(toggle.prefault(false), "Ask for no token. Only on loopback, with no public URL and no issuer.", {
     flag: true,
   }),
-  auth: setting(toggle.optional(), "The opposite of noAuth.", { otherwise: "true" }),
   introspection: setting(introspectionSchema.optional(), "How to check opaque tokens."),
-  revoked: setting(revokedSchema.optional(), "Tokens and subjects to refuse."),
+  revoked: setting(revokedSchema.optional(), "Tokens and subjects to refuse.", { reload: true }),
 };

@@ -4,9 +4,9 @@ import { isIP, isIPv4, isIPv6 } from "node:net";
 
 export const DEFAULT_PORT = 8080;
 
-const HOST_NAME = /^[\p{L}\p{N}_][\p{L}\p{N}_.-]*$/u;
+export const HOST_NAME = /^[\p{L}\p{N}_][\p{L}\p{N}_.-]*$/u;
 
-function toUrl(text: string): URL | undefined {
+export function toUrl(text: string): URL | undefined {
   return !/\s/.test(text) && /^[a-z][a-z\d+.-]*:\/\/[^/]/i.test(text) && URL.canParse(text) ? new URL(text) : undefined;
 }
 
@@ -84,28 +84,4 @@ export function readRedisUrl(text: string): string | undefined {
   } catch {
     return text.replace(/\/\/[^/]*@/, (credentials) => credentials.replaceAll("%", "%25"));
   }
-}
-
-export interface SshRelay {
-  readonly user: string;
-  readonly host: string;
-  /** Empty, like `user`, when the user's ssh configuration decides. */
-  readonly port: string;
-  /** The Unix socket on the relay. */
-  readonly socket: string;
-}
-
-/** Each part becomes an argument of ssh, so none may look like an option, or hold what ssh would expand. */
-export function readSshRelay(text: string): SshRelay | undefined {
-  const url = /^ssh:\/\/[^?#]*$/.test(text) ? toUrl(text) : undefined;
-  if (!url || url.password) return undefined;
-  const user = url.username.replaceAll("%40", "@");
-  const host = url.hostname.replace(/^\[(.*)\]$/, "$1");
-  const socket = url.pathname.length > 1 ? url.pathname : "/run/gatehouse/tunnel.sock";
-  const plain = /^(\w[\w.@-]*)?$/.test(user) && (isIP(host) || HOST_NAME.test(host)) && /^[\w./-]*\w$/.test(socket);
-  return plain ? { user, host, port: url.port, socket } : undefined;
-}
-
-export function readTunnel(text: string): string | undefined {
-  return text === "cloudflare" || text === "tailscale" || readSshRelay(text) ? text : undefined;
 }

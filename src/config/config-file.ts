@@ -1,21 +1,24 @@
 import { readFileSync } from "node:fs";
-import { dirname, extname } from "node:path";
+import { dirname } from "node:path";
 import type { JSONScanner, Node, ParseError } from "jsonc-parser";
-import { messageOf } from "../protocol/errors.js";
+import { messageOf, SetupError } from "../protocol/errors.js";
+import type { Diagnostics, Place } from "./diagnostics.js";
 import { lazyPackage } from "./lazy-package.js";
-import { type Diagnostics, formatPath, isRecord, Located, type Path } from "./located.js";
+import { formatPath, isRecord, Located, type Origin, type Path } from "./located.js";
 
 const loadJsonc = lazyPackage<typeof import("jsonc-parser")>("jsonc-parser");
 const loadToml = lazyPackage<typeof import("smol-toml")>("smol-toml");
+const loadYaml = lazyPackage<typeof import("yaml")>("yaml");
 
 /** The parsers, and all that reads their result, call themselves for each level. */
 const MOST_NESTING = 500;
 const TOO_DEEP = `The file is nested more than ${MOST_NESTING} levels deep. Remove the part that is.`;
 const ODD_CHARACTER = "Use plain spaces, straight quotes, and LF or CRLF line ends.";
-const RESERVED = "This name is reserved. Choose another.";
+const RESERVED = "The name __proto__ is reserved. Choose another.";
+const CODE_FENCE = "Remove the ``` lines that were copied with it.";
 
 const SYNTAX_REMEDIES: Readonly<Record<string, string>> = {
-  CodeFence: "Remove the ``` lines that were copied with it.",
+  CodeFence: CODE_FENCE,
   InvalidSymbol: "Put keys and text in straight double quotes, write numbers in digits, and start comments with //.",
   InvalidEscapeCharacter: "Write each backslash twice, or use forward slashes in paths.",
   InvalidUnicode: "Write each backslash twice, or use forward slashes in paths.",
@@ -29,79 +32,136 @@ const SYNTAX_REMEDIES: Readonly<Record<string, string>> = {
   EndOfFileExpected: "The file goes on after its object has closed. Check the braces.",
 };
 
-/** Gives undefined, with an error, for a file that cannot be read as UTF-8. */
-export function readText(file: string, namedAt: Located | string, diagnostics: Diagnostics): string | undefined {
+/** Throws an error that names the file and the remedy. Its cause is the system's error. */
+export function readText(file: string): string {
   try {
     return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(file));
-  } catch (error) {
+  } catch (cause) {
     const problem =
-      error instanceof TypeError
+      cause instanceof TypeError
         ? `${file} is not UTF-8 text. Save it as UTF-8.`
-        : `Cannot read ${file} (${messageOf(error)}). Check the path and its permissions.`;
-    diagnostics.error(namedAt, problem);
-    return undefined;
+        : `Cannot read ${file} (${messageOf(cause)}). Check the path and its permissions.`;
+    throw new SetupError(problem, { cause });
   }
 }
 
-/** Turns offsets into `file:line:column`. */
-function locator(file: string, text: string): (offset: number) => string {
+/** Reads JSON, or TOML or YAML if the name says so. Gives undefined, with an error, if there is no object in it. */
+export function readConfigFile(
+  file: string,
+  namedAt: Place | undefined,
+  diagnostics: Diagnostics,
+): Located | undefined {
+  try {
+    return parseConfigFile(file, readText(file), diagnostics);
+  } catch (error) {
+    if (!(error instanceof SetupError)) throw error;
+    return void diagnostics.error(namedAt, error.message, error);
+  }
+}
+
+export function formatOf(file: string, text: string): "json" | "toml" | "yaml" {
+  if (/^\s*[{/]/.test(text)) return "json";
+  return /\.toml$/i.test(file) ? "toml" : /\.ya?ml$/i.test(file) ? "yaml" : "json";
+}
+
+export function parseConfigFile(file: string, text: string, diagnostics: Diagnostics): Located | undefined {
+  const parse = { json: parseJson, toml: parseToml, yaml: parseYaml }[formatOf(file, text)];
+  const root = parse(file, text, diagnostics);
+  if (!root || isRecord(root.value)) return root && checkNesting(root, file, diagnostics);
+  const problem = root.value === undefined || root.value === null ? "is empty" : "holds no object";
+  return void diagnostics.error({ file }, `The file ${problem}. Write { "mcpServers": { … } }.`);
+}
+
+/** A YAML alias can make a value hold itself, so each level is a set. */
+function checkNesting(root: Located, file: string, diagnostics: Diagnostics): Located | undefined {
+  let level = new Set([root.value]);
+  for (let depth = 0; level.size > 0; depth++) {
+    if (depth > MOST_NESTING) return void diagnostics.error({ file }, TOO_DEEP);
+    const objects = [...level].filter((value) => typeof value === "object" && value !== null);
+    if (objects.some((value) => Object.hasOwn(value, "__proto__"))) return void diagnostics.error({ file }, RESERVED);
+    level = new Set(objects.flatMap((value) => Object.values(value)));
+  }
+  return root;
+}
+
+function locator(file: string, text: string): (offset: number) => { file: string; line: number; column: number } {
   const starts = [0, ...Array.from(text.matchAll(/\r\n?|\n/g), (end) => end.index + end[0].length)];
   return (offset) => {
     const line = starts.findLastIndex((start) => start <= offset);
-    return `${file}:${line + 1}:${offset - (starts[line] ?? 0) + 1}`;
+    return { file, line: line + 1, column: offset - (starts[line] ?? 0) + 1 };
   };
 }
 
-/** Notes where each key and list item starts, and which keys cannot be used. */
-function indexKeys(
-  node: Node,
-  path: Path,
-  offsets: Map<string, number>,
-  refuse: (path: Path, why: string) => void,
-): void {
-  const seen = new Set<PropertyKey>();
-  for (const [index, child] of (node.children ?? []).entries()) {
-    const [key, value] = child.type === "property" ? [child.children?.[0]?.value, child.children?.[1]] : [index, child];
-    const inner = [...path, key];
-    offsets.set(JSON.stringify(inner), child.offset);
-    // JSON keeps only the last of a repeated key, which could drop a whole policy.
-    if (seen.has(key)) refuse(inner, "This key is written twice. Merge the two, or remove one.");
-    if (key === "__proto__") refuse(inner, RESERVED);
-    seen.add(key);
-    if (value) indexKeys(value, inner, offsets, refuse);
-  }
+/** A path that `offsetOf` does not know stands where the value around it does. */
+function originOf(file: string, text: string, offsetOf: (path: Path) => number | undefined): Origin {
+  const locate = locator(file, text);
+  const start = (path: Path): number => offsetOf(path) ?? (path.length > 0 ? start(path.slice(0, -1)) : 0);
+  const describe = (path: Path): string => {
+    const { line, column } = locate(start(path));
+    return `${file}:${line}:${column} ${formatPath(path)}`.trimEnd();
+  };
+  return { kind: "file", file, folder: dirname(file), describe, lineOf: (path) => locate(start(path)).line };
 }
 
-/** Reads JSON, or TOML if the name says so. Gives undefined, with an error, if there is no object in it. */
-export function readConfigFile(file: string, namedAt: Located, diagnostics: Diagnostics): Located | undefined {
-  const text = readText(file, namedAt, diagnostics);
-  if (text === undefined) return undefined;
-  const isToml = extname(file).toLowerCase() === ".toml" && !/^\s*[{/]/.test(text);
-  return (isToml ? readToml : readJson)(file, text, diagnostics);
+function pastedRemedy(rest: string): string {
+  return rest.startsWith("```") ? CODE_FENCE : /^[^\s!-~]|^\u00a0/.test(rest) ? ODD_CHARACTER : "";
 }
 
-function readToml(file: string, text: string, diagnostics: Diagnostics): Located | undefined {
+function parseToml(file: string, text: string, diagnostics: Diagnostics): Located | undefined {
   const { parse, TomlError } = loadToml();
   const describe = (path: Path): string => `${file} ${formatPath(path)}`.trimEnd();
   try {
     const root = parse(text, { integersAsBigInt: "asNeeded", maxDepth: MOST_NESTING });
-    let level: unknown[] = [root];
-    for (let depth = 0; level.length > 0; depth++) {
-      if (depth > MOST_NESTING) return void diagnostics.error(file, TOO_DEEP);
-      if (level.some((value) => isRecord(value) && Object.hasOwn(value, "__proto__")))
-        diagnostics.error(`${file} __proto__`, RESERVED);
-      level = level.flatMap((value) => (typeof value === "object" ? Object.values(value ?? {}) : []));
-    }
-    return new Located(root, { kind: "file", folder: dirname(file), describe });
+    return new Located(root, { kind: "file", file, folder: dirname(file), describe });
   } catch (error) {
     if (!(error instanceof TomlError)) throw error;
+    const { line, column } = error;
     // The rest of the message quotes the file, where a secret may stand.
     const [problem] = error.message.replace(/^Invalid TOML document: /, "").split("\n");
-    const rest = text.split("\n")[error.line - 1]?.slice(error.column - 1) ?? "";
-    const remedy = rest.startsWith("```") ? SYNTAX_REMEDIES.CodeFence : /^[^ -~]/.test(rest) ? ODD_CHARACTER : "";
-    const message = `This is not valid TOML: ${problem}. ${remedy}`.trimEnd();
-    return void diagnostics.error(`${file}:${error.line}:${error.column}`, message);
+    const remedy = pastedRemedy(text.split("\n")[line - 1]?.slice(column - 1) ?? "");
+    return void diagnostics.error({ file, line, column }, `This is not valid TOML: ${problem}. ${remedy}`.trimEnd());
   }
+}
+
+function parseYaml(file: string, text: string, diagnostics: Diagnostics): Located | undefined {
+  const { parseDocument, visit, isNode } = loadYaml();
+  const document = parseDocument(text, { merge: true, prettyErrors: false, stringKeys: true });
+  const [first] = [...document.errors, ...document.warnings];
+  if (first) {
+    // The message may quote the file, where a secret may stand.
+    const problem = first.code.toLowerCase().replaceAll("_", " ");
+    const remedy = pastedRemedy(text.slice(first.pos[0])) || "Indent with spaces, and put such values in quotes.";
+    return void diagnostics.error(locator(file, text)(first.pos[0]), `This is not valid YAML (${problem}). ${remedy}`);
+  }
+  // A server must get 1.10 and 007 as they are written.
+  visit(document, {
+    Scalar(_, node) {
+      if (typeof node.value === "number" && String(node.value) !== node.source) node.value = node.source;
+    },
+  });
+  const offsetOf = (path: Path): number | undefined => {
+    const node = document.getIn(path, true);
+    return isNode(node) ? node.range?.[0] : undefined;
+  };
+  try {
+    return new Located(document.toJS(), originOf(file, text, offsetOf));
+  } catch {
+    return void diagnostics.error(
+      { file },
+      "This is not valid YAML: a * names no anchor, or too many. Put it in quotes.",
+    );
+  }
+}
+
+/** Notes where each key and list item starts. Gives the paths of the keys that are written twice. */
+function indexKeys(node: Node, path: Path, offsets: Map<string, number>): Path[] {
+  return (node.children ?? []).flatMap((child, index) => {
+    const [key, value] = child.type === "property" ? [child.children?.[0]?.value, child.children?.[1]] : [index, child];
+    const inner = [...path, key];
+    const isRepeated = offsets.has(JSON.stringify(inner));
+    offsets.set(JSON.stringify(inner), child.offset);
+    return isRepeated ? [inner] : value ? indexKeys(value, inner, offsets) : [];
+  });
 }
 
 /** The offset at which the nesting passes its limit. */
@@ -118,16 +178,16 @@ function tooDeepAt(scanner: JSONScanner, text: string): number | undefined {
 }
 
 /** What to say of a file that was never meant to be JSON. */
-function otherFormat(file: string, text: string): string | undefined {
+function otherFormat(text: string): string | undefined {
   if (/^\s*[{/`]/.test(text)) return undefined;
   if (/^\[\w+[.\]]/m.test(text)) return "This looks like TOML, which is read from a file whose name ends in .toml.";
-  if (/\.ya?ml$/i.test(file) || /^(mcpServers|extensions):/m.test(text))
-    return 'This is YAML, as Goose and Continue write it, and Gatehouse reads JSON and TOML. Copy the servers into a JSON file: { "mcpServers": { "name": { "command": …, "args": […] } } }.';
+  if (/^(mcpServers|extensions):/m.test(text))
+    return "This looks like YAML, which is read from a file whose name ends in .yaml.";
   return undefined;
 }
 
 /** Comments and trailing commas are allowed. */
-function readJson(file: string, text: string, diagnostics: Diagnostics): Located | undefined {
+function parseJson(file: string, text: string, diagnostics: Diagnostics): Located | undefined {
   const jsonc = loadJsonc();
   const locate = locator(file, text);
   const deep = tooDeepAt(jsonc.createScanner(text), text);
@@ -140,18 +200,16 @@ function readJson(file: string, text: string, diagnostics: Diagnostics): Located
   if (first) {
     const code = text.startsWith("```", first.offset) ? "CodeFence" : jsonc.printParseErrorCode(first.error);
     const remedy = SYNTAX_REMEDIES[code] ?? "A key or a value is missing or misspelt here.";
-    diagnostics.error(locate(first.offset), otherFormat(file, text) ?? `This is not valid JSON. ${remedy}`);
-    return undefined;
-  }
-  if (root?.type !== "object") {
-    diagnostics.error(file, `The file ${root ? "holds no object" : "is empty"}. Write { "mcpServers": { … } }.`);
+    diagnostics.error(locate(first.offset), otherFormat(text) ?? `This is not valid JSON. ${remedy}`);
     return undefined;
   }
 
   const offsets = new Map<string, number>();
-  const offsetOf = (path: Path): number =>
-    offsets.get(JSON.stringify(path)) ?? (path.length ? offsetOf(path.slice(0, -1)) : root.offset);
-  const describe = (path: Path): string => `${locate(offsetOf(path))} ${formatPath(path)}`.trimEnd();
-  indexKeys(root, [], offsets, (path, why) => diagnostics.error(describe(path), why));
-  return new Located(jsonc.getNodeValue(root), { kind: "file", folder: dirname(file), describe });
+  const origin = originOf(file, text, (path) => (path.length > 0 ? offsets.get(JSON.stringify(path)) : root?.offset));
+  // The parser's objects have no prototype, and so could not even be turned into text.
+  const whole = new Located(root && structuredClone(jsonc.getNodeValue(root)), origin);
+  // JSON keeps only the last of a repeated key, which could drop a whole policy.
+  for (const path of root ? indexKeys(root, [], offsets) : [])
+    diagnostics.error(whole.at(...path), "This key is written twice. Merge the two, or remove one.");
+  return whole;
 }

@@ -1,6 +1,6 @@
 import { isLoopback, sameIssuer } from "./addresses.js";
+import type { Diagnostics } from "./diagnostics.js";
 import type { Layer } from "./layers.js";
-import type { Diagnostics } from "./located.js";
 import type { Settings } from "./settings.js";
 
 const SECRET_BYTES = 32;
@@ -11,7 +11,7 @@ const SECRET_BYTES = 32;
  */
 export function checkCrossRules(settings: Settings, given: Layer, diagnostics: Diagnostics): void {
   const exposed = !isLoopback(settings.host);
-  if (exposed && settings.auth && !given.has("publicUrl") && !given.has("tunnel")) {
+  if (exposed && settings.auth && !given.has("publicUrl") && !settings.tunnelled) {
     diagnostics.error(
       given.get("host"),
       "Beyond loopback the gateway must know the URL that clients use. Add --public-url, such as https://gw.example.com.",
@@ -23,29 +23,14 @@ export function checkCrossRules(settings: Settings, given: Layer, diagnostics: D
       `The endpoint will be ${settings.publicUrl}/mcp. If that is one /mcp too many, give the base URL alone.`,
     );
   }
-  if (settings.legacySse && settings.modernOnly)
-    diagnostics.error(given.get("legacySse"), "Its clients are legacy ones. Remove --legacy-sse or --modern-only.");
 
   if (!settings.auth) {
-    const refuse = (message: string): void => diagnostics.error(given.get("noAuth") ?? given.get("auth"), message);
+    const refuse = (message: string): void => diagnostics.error(given.get("noAuth"), message);
     if (exposed) refuse("Tokens can be turned off on loopback only. Remove --no-auth, or listen on 127.0.0.1.");
     if (given.has("publicUrl")) refuse("A gateway with a public URL needs tokens. Remove --no-auth or --public-url.");
-    if (given.has("tunnel")) refuse("A tunnel opens the gateway to everybody, so it needs tokens. Remove --no-auth.");
+    if (settings.tunnelled) refuse("A tunnel opens the gateway to everybody, so it needs tokens. Remove --no-auth.");
     if (settings.issuers.length > 0)
       refuse("With no tokens there is no use for an issuer. Remove --no-auth or --issuer.");
-  }
-  if (settings.tunnel?.startsWith("ssh:") && !given.has("publicUrl")) {
-    diagnostics.error(
-      given.get("tunnel"),
-      "The gateway must know the URL that the relay serves. Add --public-url, such as https://desk.example.com.",
-    );
-  }
-  if (settings.login) {
-    const refuse = (message: string): void => diagnostics.error(given.get("login") ?? given.get("tunnel"), message);
-    if (!settings.auth) refuse("With no tokens there is nothing to sign in for. Remove --login or --no-auth.");
-    if (settings.issuers.length > 0) refuse("With an issuer, clients sign in there. Remove --login or --issuer.");
-    if (given.has("advertiseUrl") && !given.has("redisUrl"))
-      refuse("Replicas must share their sign-ins. Add --redis-url, or remove --advertise-url.");
   }
   for (const [index, { url }] of settings.issuers.entries()) {
     if (settings.issuers.findIndex((other) => sameIssuer(other.url, url)) === index) continue;

@@ -1,7 +1,9 @@
 import type * as z from "zod";
-import { type Diagnostics, isRecord, type Located } from "./located.js";
+import type { Diagnostics } from "./diagnostics.js";
+import { isRecord, Located } from "./located.js";
 import { suggest } from "./spelling.js";
 import type { Substitution } from "./substitution.js";
+import type { Shape } from "./values.js";
 
 export interface ReadContext {
   readonly diagnostics: Diagnostics;
@@ -11,7 +13,6 @@ export interface ReadContext {
 }
 
 type Issue = z.core.$ZodIssue;
-type Shape = Readonly<Record<string, z.ZodType>>;
 
 /** The checked members of an object. One that is wrong is left out, and has an error among the diagnostics. */
 export type Fields<Of extends Shape> = { [Key in keyof Of]?: z.output<Of[Key]> };
@@ -52,7 +53,7 @@ export function check<Type extends z.ZodType>(
   return result.data;
 }
 
-function readValue<Type extends z.ZodType>(
+export function readValue<Type extends z.ZodType>(
   type: Type,
   given: Located,
   context: ReadContext,
@@ -76,10 +77,15 @@ export function readFields<Of extends Shape>(
 }
 
 /** The members of an object in which every key must be one of ours. */
-export function strictMembers(shape: Shape, given: Located, diagnostics: Diagnostics): Map<string, Located> {
+export function strictMembers(
+  shape: Shape,
+  given: Located | ReadonlyMap<string, Located>,
+  diagnostics: Diagnostics,
+): Map<string, Located> {
   const keys = Object.keys(shape);
-  if (!isRecord(given.value)) diagnostics.error(given, `Write an object in braces. Its keys are: ${keys.join(", ")}.`);
-  const members = given.members();
+  if (given instanceof Located && !isRecord(given.value))
+    diagnostics.error(given, `Write an object in braces. Its keys are: ${keys.join(", ")}.`);
+  const members = new Map(given instanceof Located ? given.members() : given);
   for (const [key, member] of members) {
     if (keys.includes(key)) continue;
     diagnostics.error(member, `Gatehouse has no such key here. ${suggest(key, keys)}`);

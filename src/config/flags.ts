@@ -1,6 +1,8 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { limitsFrom } from "./layers.js";
-import { type Description, FLAGS, flagOf, variableOf } from "./names.js";
+import { flagOf, variableOf } from "./names.js";
+import type { Schema } from "./schema.js";
+import type { Description } from "./values.js";
 
 /** The parser of a flag that may be repeated. */
 export function collect(value: string, earlier: string[] = []): string[] {
@@ -27,15 +29,16 @@ function toOption({ key, flag, repeatable, description, fallback }: Description)
 }
 
 /** Adds a flag for each setting. With `only`, help shows just those keys, though all are accepted. */
-export function addSettingFlags(command: Command, only?: readonly string[]): Command {
-  for (const setting of FLAGS) command.addOption(toOption(setting).hideHelp(only?.includes(setting.key) === false));
+export function addSettingFlags(command: Command, schema: Schema, only?: readonly string[]): Command {
+  for (const setting of schema.flags)
+    command.addOption(toOption(setting).hideHelp(only?.includes(setting.key) === false));
   return command;
 }
 
 /** The settings that stand on the command line, by file key. `loadSettings` checks them and adds the rest. */
-export function givenFlags(command: Command): Record<string, unknown> {
+export function givenFlags(command: Command, schema: Schema): Record<string, unknown> {
   const given: Record<string, unknown> = {};
-  for (const { key, flag } of FLAGS) {
+  for (const { key, flag } of schema.flags) {
     const option = command.options.find(({ long }) => long === flagOf(key));
     if (!option || command.getOptionValueSource(option.attributeName()) !== "cli") continue;
     const value = command.getOptionValue(option.attributeName());

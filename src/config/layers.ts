@@ -1,27 +1,44 @@
-import { clientServers, isClientSettings } from "./client-files.js";
-import { readConfigFile } from "./config-file.js";
-import { check, strictMembers } from "./fields.js";
-import { ownMembers, ownSettings } from "./foreign-keys.js";
-import { limitsSchema } from "./limits-schema.js";
-import { absolutePath, type Diagnostics, formatPath, Located, type Path } from "./located.js";
-import { FLAGS, flagOf, splitPair, VARIABLE_PREFIX, variableOf } from "./names.js";
-import { ENVIRONMENT_ONLY, optionsSchema } from "./schema.js";
+import { existsSync, statSync } from "node:fs";
+import { companionsOf } from "./clients/places.js";
+import { type Entry, translateFile, translateServers } from "./clients/translate.js";
+import { parseConfigFile, readConfigFile } from "./config-file.js";
+import type { Diagnostics } from "./diagnostics.js";
+import { check, type ReadContext, strictMembers } from "./fields.js";
+import { absolutePath, formatPath, homeConfigFile, homeOf, Located, type Path } from "./located.js";
+import { migrate, migrateEntry } from "./migrate.js";
+import { flagOf, splitPair, VARIABLE_PREFIX, variableOf } from "./names.js";
+import { config, type Schema } from "./schema.js";
 import { nearest } from "./spelling.js";
+
+export interface Sources {
+  readonly schema: Schema;
+  /** By file key, and only those that the user gave: text from the command line, or typed values from a program. */
+  readonly flags: Record<string, unknown>;
+  /** What follows `--`. */
+  readonly command?: readonly string[] | undefined;
+  readonly env: NodeJS.ProcessEnv;
+  /** For commands that start no server: none is needed, nor are the variables that they are to be given. */
+  readonly serversOptional?: boolean | undefined;
+  /** Takes the place of the file's content, so that an edit can be tried before it is saved. */
+  readonly configText?: string | undefined;
+}
 
 /** What one source says, by key. */
 export type Layer = ReadonlyMap<string, Located>;
 
-const LIMITS = Object.keys(limitsSchema.shape);
+export interface Layers {
+  /** The flags, the variables and the file, strongest first. */
+  readonly layers: readonly Layer[];
+  /** The servers' entries. Undefined if no source has a list of them. */
+  readonly entries: readonly Entry[] | undefined;
+  /** The whole file, as it was written. */
+  readonly file?: Located;
+  readonly companionFiles: readonly string[];
+}
 
-const VARIABLES = [
-  ...FLAGS.map(({ key }) => variableOf(key)),
-  ...LIMITS.map((name) => variableOf("limits", name)),
-  ...Object.keys(ENVIRONMENT_ONLY),
-];
-
-function describeFlag(path: Path): string {
+function describeFlag(path: Path, { flags }: Schema): string {
   const [key, inner] = path;
-  if (!FLAGS.some((flag) => flag.key === key)) return `option ${formatPath(path)}`;
+  if (!flags.some((flag) => flag.key === key)) return `option ${formatPath(path)}`;
   return typeof inner === "string" ? `${flagOf(String(key))} ${formatPath([inner])}` : flagOf(String(key));
 }
 
@@ -44,23 +61,29 @@ function readList(name: string, text: string, diagnostics: Diagnostics): string[
   }
 }
 
-function refuseMisspeltVariables(env: NodeJS.ProcessEnv, diagnostics: Diagnostics): void {
+function refuseMisspeltVariables({ env, schema }: Sources, diagnostics: Diagnostics): void {
+  const variables = [
+    ...schema.flags.map(({ key }) => variableOf(key)),
+    ...Object.keys(schema.limits).map((name) => variableOf("limits", name)),
+    ...Object.keys(schema.variables),
+  ];
   const tail = (name: string): string => name.slice(VARIABLE_PREFIX.length);
   for (const name of Object.keys(env)) {
-    if (!name.startsWith(VARIABLE_PREFIX) || !env[name] || VARIABLES.includes(name)) continue;
+    if (!name.startsWith(VARIABLE_PREFIX) || !env[name] || variables.includes(name)) continue;
     const meant =
-      nearest(tail(name), VARIABLES.map(tail)) ?? VARIABLES.map(tail).find((known) => known === `LIMIT_${tail(name)}`);
-    const fileKey = Object.keys(optionsSchema.shape).find((key) => variableOf(key) === name);
+      nearest(tail(name), variables.map(tail)) ?? variables.map(tail).find((known) => known === `LIMIT_${tail(name)}`);
+    const fileKey = Object.keys(schema.options).find((key) => variableOf(key) === name);
     if (meant) diagnostics.error(name, `Gatehouse has no such variable. Did you mean ${VARIABLE_PREFIX}${meant}?`);
     else if (fileKey && fileKey !== "version")
       diagnostics.error(name, `Gatehouse has no such variable. Write "${fileKey}" in the file that --config names.`);
   }
 }
 
-function variableLayers(env: NodeJS.ProcessEnv, diagnostics: Diagnostics): Layer[] {
-  refuseMisspeltVariables(env, diagnostics);
+function variableLayers(sources: Sources, diagnostics: Diagnostics): Layer[] {
+  const { env, schema } = sources;
+  refuseMisspeltVariables(sources, diagnostics);
   const layer = new Map<string, Located>();
-  for (const { key, repeatable } of FLAGS) {
+  for (const { key, repeatable } of schema.flags) {
     const name = variableOf(key);
     // Compose and systemd pass a variable that nobody set as an empty one.
     const text = env[name]?.trim();
@@ -69,7 +92,7 @@ function variableLayers(env: NodeJS.ProcessEnv, diagnostics: Diagnostics): Layer
     const value = items && key === "limits" ? limitsFrom(items) : items || text;
     layer.set(key, fromVariable(name, value));
   }
-  const singleLimits = LIMITS.flatMap((limit) => {
+  const singleLimits = Object.keys(schema.limits).flatMap((limit) => {
     const name = variableOf("limits", limit);
     return env[name]?.trim() ? [new Map([["limits", fromVariable(name, { [limit]: env[name] })]])] : [];
   });
@@ -81,32 +104,42 @@ export function limitsFrom(pairs: readonly string[]): Record<string, string> {
   return Object.fromEntries(pairs.map((pair) => splitPair(String(pair))).map(([name, value = ""]) => [name, value]));
 }
 
-/** The flags, the variables and the file, strongest first. */
-export function readLayers(
-  flags: Record<string, unknown>,
-  env: NodeJS.ProcessEnv,
-  diagnostics: Diagnostics,
-): { layers: Layer[]; configFile?: string; file?: Located } {
-  const options = new Located(flags, { kind: "flag", folder: process.cwd(), describe: describeFlag });
-  const layers = [strictMembers(optionsSchema.shape, options, diagnostics), ...variableLayers(env, diagnostics)];
-  const [config] = valuesOf(layers, "config");
-  if (!config) return { layers };
+/** Throws if the file cannot be read, since all that follows would only mislead. */
+export function readLayers(sources: Sources, context: ReadContext): Layers {
+  const { schema, env, command = [], configText } = sources;
+  const { diagnostics } = context;
+  const describe = (path: Path): string => describeFlag(path, schema);
+  const { servers, ...flags } = sources.flags;
+  const options = new Located(sources.flags, { kind: "flag", folder: process.cwd(), describe });
+  const own = strictMembers(schema.options, migrate(options.with(flags).members(), context), diagnostics);
+  const layers = [own, ...variableLayers(sources, diagnostics).map((layer) => migrate(layer, context))];
+  const client = { schema, env, diagnostics, project: process.cwd() };
+  const passed = translateServers(options, [], client)?.map((entry) => migrateEntry(entry, diagnostics));
 
-  const path = check(optionsSchema.shape.config, config, diagnostics);
-  const configFile = absolutePath(config.origin.folder, path ?? "");
-  const file = path === undefined ? undefined : readConfigFile(configFile, config, diagnostics);
+  const [named] = valuesOf(layers, "config");
+  const path = named ? check(config, named, diagnostics) : homeConfigFile(homeOf(env));
+  if (path === undefined) throw diagnostics.toError();
+  if (!named && (command.length > 0 || passed || !existsSync(path)))
+    return { layers, entries: passed, companionFiles: [] };
+  const configFile = absolutePath(process.cwd(), path);
+  const file =
+    configText === undefined
+      ? readConfigFile(configFile, named, diagnostics)
+      : parseConfigFile(configFile, configText, diagnostics);
   if (!file) throw diagnostics.toError();
-  if (isClientSettings(file, configFile)) {
-    const own = ownSettings(file, clientServers(file)?.path[0], diagnostics);
-    return { layers: [...layers, own], configFile, file };
-  }
-  // In a file of a later format, further errors would only mislead.
-  if (
-    file.members().has("version") &&
-    check(optionsSchema.shape.version, file.at("version"), diagnostics) === undefined
-  )
-    throw diagnostics.toError();
-  return { layers: [...layers, ownMembers(file, "top", diagnostics)], configFile, file };
+
+  const companionFiles = companionsOf(file, client);
+  const companions = readCompanions(companionFiles, diagnostics);
+  const translated = translateFile(file, migrate(file.members(), context), companions, client);
+  const entries = [...(passed ?? []), ...(translated.entries ?? []).map((entry) => migrateEntry(entry, diagnostics))];
+  return { layers: [...layers, translated.settings], entries, file, companionFiles };
+}
+
+/** One that is there but cannot be read is an error, since it may forbid something. */
+export function readCompanions(files: readonly string[], diagnostics: Diagnostics): Located[] {
+  return files
+    .filter((file) => existsSync(file) && statSync(file).size > 0)
+    .flatMap((file) => readConfigFile(file, undefined, diagnostics) ?? []);
 }
 
 /** What each layer says of a key, strongest first. */
@@ -114,29 +147,14 @@ export function valuesOf(layers: readonly Layer[], key: string): Located[] {
   return layers.flatMap((layer) => layer.get(key) ?? []);
 }
 
-/** Keys that say the same thing in two ways, and so override each other. */
-const OPPOSITES = [
-  ["noAuth", "auth"],
-  ["noWatch", "watch"],
-  ["noCompress", "compress"],
-] as const;
-
 /** The strongest value of each key. */
 export function mergeLayers(layers: readonly Layer[], diagnostics: Diagnostics): Layer {
   const merged = new Map<string, Located>();
   for (const layer of layers.toReversed()) {
-    for (const [one, other] of OPPOSITES) {
-      if (layer.has(one) && layer.has(other))
-        diagnostics.error(layer.get(other), `"${one}" sets the same thing. Keep one of the two.`);
-      if (layer.has(one)) merged.delete(other);
-      if (layer.has(other)) merged.delete(one);
-    }
-    // `audit` also says what to record, so a stronger `auditFile` takes the place of its file alone.
-    if (layer.get("audit")?.members().has("file")) {
-      if (layer.has("auditFile"))
-        diagnostics.error(layer.get("audit"), '"auditFile" sets the same thing. Keep one of the two.');
-      merged.delete("auditFile");
-    }
+    // A switch and its opposite override each other.
+    if (layer.has("compress") && layer.has("noCompress"))
+      diagnostics.error(layer.get("compress"), '"noCompress" sets the same thing. Keep one of the two.');
+    if (layer.has("noCompress")) merged.delete("compress");
     for (const [key, given] of layer) merged.set(key, given);
   }
   return merged;

@@ -1,6 +1,7 @@
-import { type Checked, count, duration, group, setting, size } from "./values.js";
+import type { OfFeatures } from "./settings.js";
+import { type Checked, count, duration, setting, size } from "./values.js";
 
-const amounts = {
+export const amounts = {
   requestBytes: setting(size("256MiB").prefault("32MiB"), "The largest request body. At most 256MiB."),
   messageBytes: setting(size("256MiB").prefault("64MiB"), "The largest message from a server. At most 256MiB."),
   nesting: setting(count(1, 2000).prefault(256), "How deep a message's JSON may nest. At most 2000."),
@@ -9,7 +10,6 @@ const amounts = {
     count(1).prefault(16),
     "Processes of one server, over all principals. With those that finish their calls after a reload, three times as many.",
   ),
-  sessionsPerServer: setting(count(1).prefault(1024), "Principals' sessions with one remote server."),
   questionsPerCall: setting(count(1).prefault(256), "Questions that a server may have open for one call."),
   unsentBytes: setting(size().prefault("4MiB"), "Notifications held for one slow reader."),
   bufferedBytes: setting(
@@ -33,23 +33,15 @@ const amounts = {
   callsPerPrincipal: setting(count(1).prefault(1024), "Calls that one principal may have running."),
   streamsPerPrincipal: setting(count(1).prefault(1024), "Notification streams that one principal may have open."),
   subscriptions: setting(count(1).prefault(1024), "Resource URIs in one listen request or one legacy session."),
-  approvalsPerPrincipal: setting(
-    count(1, 1000).prefault(16),
-    "One principal's open requests for approval. At most 1000.",
-  ),
-  approvalBytes: setting(size("16MiB").prefault("1MiB"), "The arguments of a call that needs approval. At most 16MiB."),
 };
 
 export const times = {
   workerWait: setting(duration("0").prefault("5s"), "How long a call waits for room among workersPerServer."),
-  approvalWait: setting(
-    duration("0").prefault("45s"),
-    "How long a call waits for the owner's decision. Keep it below the clients' timeouts.",
-  ),
   questionTimeout: setting(duration().prefault("10m"), "How long a server's question waits for its answer."),
   keepAlive: setting(
     duration().prefault("75s"),
     "How long an idle connection stays open. Keep it above the balancer's.",
+    { reload: false },
   ),
   drainTimeout: setting(duration("0").prefault("25s"), "How long running calls get to finish on shutdown."),
   uploadTimeout: setting(
@@ -58,12 +50,11 @@ export const times = {
   ),
   startTimeout: setting(duration().prefault("3m"), "How long a server may take to start."),
   listTimeout: setting(duration().prefault("5s"), "How long a merged list waits for one server."),
-  accessTokenLifetime: setting(duration().prefault("1h"), "How long an access token of the login lasts."),
 };
 
-export const limitsSchema = group({ ...amounts, ...times });
-
-type Times = Checked<typeof times>;
+type Times = Checked<typeof times & OfFeatures<"timeLimits">>;
 
 /** The name of each time ends in its unit: `listTimeoutMs`. */
-export type Limits = Checked<typeof amounts> & { [Key in keyof Times as `${Key}Ms`]: Times[Key] };
+export type Limits = Checked<typeof amounts & OfFeatures<"limits">> & {
+  [Key in keyof Times as `${Key}Ms`]: Times[Key];
+};

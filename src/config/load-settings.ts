@@ -1,32 +1,36 @@
-import { sandboxOf } from "../features/sandbox/read-settings.js";
+import { isDeepStrictEqual } from "node:util";
+import { projectOf } from "./clients/places.js";
 import { checkCrossRules } from "./cross-rules.js";
+import { Diagnostics } from "./diagnostics.js";
+import type { Reading } from "./feature-settings.js";
 import { type Fields, type ReadContext, readFields, strictMembers } from "./fields.js";
-import { type Layer, mergeLayers, readLayers, valuesOf } from "./layers.js";
-import { type Limits, limitsSchema, times } from "./limits-schema.js";
-import { absolutePath, Diagnostics, homeOf } from "./located.js";
+import { type Layer, type Layers, mergeLayers, readLayers, type Sources, valuesOf } from "./layers.js";
+import type { Limits } from "./limits-schema.js";
+import { absolutePath, homeOf } from "./located.js";
 import { readIntrospection, readPolicy } from "./read-policy.js";
-import { fileSchema } from "./schema.js";
-import { serverDefaults } from "./server-schema.js";
-import { checkWorkers, readServers } from "./servers.js";
-import { RESHAPED, type ServerSettings, type Settings } from "./settings.js";
-import { readSecretFile, Substitution } from "./substitution.js";
+import { coreKeys, type Schema } from "./schema.js";
+import { holdsSecret } from "./secret-values.js";
+import { LONE_SERVER, readServers } from "./servers.js";
+import { RESHAPED, type Settings } from "./settings.js";
+import { Substitution } from "./substitution.js";
+import { usageOf } from "./values.js";
 
-export type { Options } from "./schema.js";
+export type { Sources };
 
-export interface Sources {
-  /** By file key, and only those that the user gave: text from the command line, or typed values from a program. */
-  readonly flags: Record<string, unknown>;
-  /** What follows `--`. */
-  readonly command?: readonly string[] | undefined;
-  readonly env: NodeJS.ProcessEnv;
-  /** For commands that start no server: none is needed, nor are the variables that their entries name. */
-  readonly serversOptional?: boolean | undefined;
+export interface Loaded {
+  readonly settings: Settings;
+  readonly notices: string[];
+  /** On a reload, the settings that have changed but take effect only after a restart. */
+  readonly waiting: string[];
 }
 
-// The keys left out here have readers of their own.
-const { $schema, mcpServers, servers, env, policy, introspection, limits, ...PLAIN } = fileSchema.shape;
+/** What is known of the files follows each reload, as the servers do. */
+const ABOUT_FILES = ["configHoldsSecret", "companionFiles", "logFiles", "secretFiles", "servers"];
 
-function readPlain(merged: Layer, context: ReadContext): Fields<typeof PLAIN> {
+// The keys left out here have readers of their own.
+const { policy, introspection, ...PLAIN } = coreKeys;
+
+function readPlain(merged: Layer, schema: Schema, context: ReadContext): Fields<typeof PLAIN> {
   const given = new Map(merged);
   for (const key of ["port", "adminPort"]) {
     const port = given.get(key);
@@ -37,19 +41,23 @@ function readPlain(merged: Layer, context: ReadContext): Fields<typeof PLAIN> {
     );
     given.delete(key);
   }
-  return readFields(PLAIN, given, context);
+  return readFields(Object.assign({}, PLAIN, ...schema.features.map(({ keys }) => keys)), given, context);
+}
+
+function limitName(key: string, { timeLimits }: Schema): keyof Limits {
+  return (key in timeLimits ? `${key}Ms` : key) as keyof Limits;
 }
 
 /** Each limit comes from the strongest layer that sets it. After an error, some may be missing. */
-function readLimits(layers: readonly Layer[], context: ReadContext): Limits {
-  const { shape } = limitsSchema;
+function readLimits(layers: readonly Layer[], schema: Schema, context: ReadContext): Limits {
+  const shape = schema.limits;
   const members = new Map(
     valuesOf(layers, "limits")
       .reverse()
       .flatMap((given) => [...strictMembers(shape, given, context.diagnostics)]),
   );
   const fields = Object.entries(readFields(shape, members, context));
-  const limits = Object.fromEntries(fields.map(([key, value]) => [key in times ? `${key}Ms` : key, value])) as Limits;
+  const limits = Object.fromEntries(fields.map(([key, value]) => [limitName(key, schema), value])) as Limits;
   if (limits.bufferedBytes < 2 * limits.requestBytes) {
     context.diagnostics.error(
       members.get("bufferedBytes"),
@@ -60,123 +68,93 @@ function readLimits(layers: readonly Layer[], context: ReadContext): Limits {
 }
 
 /** The variable `name`, or the content of the file that `name` with `_FILE` points to. */
-function readSecret(
-  name: string,
-  env: NodeJS.ProcessEnv,
-  { diagnostics, substitution }: ReadContext,
-): string | undefined {
+function readSecret(name: string, { env, diagnostics, substitution }: Reading): string | undefined {
   const file = env[`${name}_FILE`];
   if (!file) return env[name];
   const path = absolutePath(process.cwd(), file);
+  if (!env[name]) return substitution.fileText(path, `${name}_FILE`);
   substitution.files.add(path);
-  if (!env[name]) return readSecretFile(path, `${name}_FILE`, diagnostics);
   diagnostics.notice(`${name}_FILE`, `Skipped: ${name} is set too, and wins. Unset one of the two.`);
   return env[name];
 }
 
-/** A project's .env file may well hold the tunnel's token beside the server's keys. */
-function withoutTunnelToken(
-  server: ServerSettings,
-  env: NodeJS.ProcessEnv,
-  diagnostics: Diagnostics,
-): ServerSettings["env"] {
-  const token = env.TUNNEL_TOKEN?.trim();
-  const kept = Object.entries(server.env).filter(([name, [value]]) => {
-    if (!token || typeof value !== "string" || value.trim() !== token) return true;
-    diagnostics.notice(name, "Skipped: this is the tunnel's token, which no server is given.");
-    return false;
-  });
-  return Object.fromEntries(kept);
-}
-
-/**
- * Merges flags, variables and the file, in that order of strength. Throws one SetupError that lists every mistake.
- * On a reload, the servers follow the tunnel, the TLS key, the issuers and `remoteServers` that are `running`, since
- * those stay in use.
- */
-export function loadSettings(sources: Sources, running?: Settings): { settings: Settings; notices: string[] } {
-  const { env, command = [], serversOptional: optional = false } = sources;
-  const diagnostics = new Diagnostics();
-  const context = { diagnostics, substitution: new Substitution(env, diagnostics) };
-  const { layers, configFile, file } = readLayers(sources.flags, env, diagnostics);
-  const given = mergeLayers(layers, diagnostics);
-  const plain = readPlain(given, context);
-  const pathAt = (key: string, path: string | undefined): string | undefined =>
-    path && absolutePath(given.get(key)?.origin.folder ?? "", path);
-
-  const limits = readLimits(layers, context);
-  const { workersPerServer } = limits;
-  checkWorkers(plain.workers, workersPerServer, given.get("workers"), diagnostics);
+/** All but the servers. A value with an error is missing, and the settings are then never returned. */
+function readTopLevel({ schema, command = [] }: Sources, found: Layers, reading: Reading): Settings {
+  const { given, env } = reading;
+  const { layers, entries, file, companionFiles } = found;
+  const plain = readPlain(given, schema, reading);
+  const pathAt = (key: "tlsCert" | "tlsKey"): string | undefined =>
+    plain[key] && absolutePath(given.get(key)?.origin.folder ?? "", plain[key]);
+  const [certFile, keyFile] = [pathAt("tlsCert"), pathAt("tlsKey")];
   const issuers = given.has("issuer") ? plain.issuer : [];
-  const forServers = new Substitution(env, diagnostics, optional);
-  const { palette, entries, names } = readServers(
-    {
-      layers,
-      file,
-      command,
-      defaults: plain,
-      workersPerServer,
-      optional,
-      remoteServers: (running ?? plain).remoteServers ?? false,
-      issuers: running?.issuers ?? issuers ?? [],
-    },
-    { diagnostics, substitution: forServers },
-  );
-  const auth = plain.auth ?? !plain.noAuth;
-  const certFile = pathAt("tlsCert", plain.tlsCert);
-  const keyFile = pathAt("tlsKey", plain.tlsKey);
-  const auditFile = pathAt("auditFile", plain.auditFile) ?? pathAt("audit", plain.audit?.file);
+  const tunnelled = [...given.keys()].some((key) => usageOf(schema.file[key]).tunnels);
+  const mergesServers = entries !== undefined && command.length === 0;
+  const names = entries?.length ? entries.map(({ name }) => name) : [LONE_SERVER];
+  const introspectionSecret = readSecret("GATEHOUSE_INTROSPECTION_SECRET", reading);
+  const reshaped: readonly string[] = RESHAPED;
+  const asGiven = Object.fromEntries(Object.entries(plain).filter(([key]) => !reshaped.includes(key)));
 
-  if (plain.audit && !auditFile && !given.has("auditFile"))
-    diagnostics.error(given.get("audit"), 'The audit log has no file. Add "file", or give --audit-file.');
-
-  const reshaped: string[] = [...RESHAPED, ...Object.keys(serverDefaults)];
-  // A value with an error is missing here, and then the settings are never returned.
-  const asGiven = Object.fromEntries(
-    Object.entries(plain).filter(([key]) => !reshaped.includes(key)),
-  ) as unknown as Settings;
-
-  const unconfined: Settings = {
-    ...asGiven,
+  const settings: Settings = {
+    ...(asGiven as unknown as Settings),
     host: plain.host ?? "localhost",
-    auth,
-    login: plain.login || (plain.tunnel !== undefined && auth && !given.has("issuer")),
-    compress: plain.compress ?? (plain.tunnel !== undefined && !plain.noCompress),
+    tunnelled,
+    auth: !plain.noAuth,
+    compress: plain.compress ?? (tunnelled && !plain.noCompress),
     issuers: issuers ?? [],
-    introspection: readIntrospection(
-      given.get("introspection"),
-      issuers,
-      readSecret("GATEHOUSE_INTROSPECTION_SECRET", env, context),
-      context,
-    ),
+    introspection: readIntrospection(given.get("introspection"), issuers, introspectionSecret, reading),
     audiences: plain.audience ?? [],
     revoked: { tokens: plain.revoked?.tokens ?? [], subjects: plain.revoked?.subjects ?? [] },
     home: homeOf(env),
-    secret: readSecret("GATEHOUSE_SECRET", env, context),
+    secret: readSecret("GATEHOUSE_SECRET", reading),
     secretPath: env.GATEHOUSE_SECRET_FILE && absolutePath(process.cwd(), env.GATEHOUSE_SECRET_FILE),
-    previousSecret: readSecret("GATEHOUSE_PREVIOUS_SECRET", env, context) || undefined,
+    previousSecret: readSecret("GATEHOUSE_PREVIOUS_SECRET", reading) || undefined,
     allowHosts: plain.allowHost ?? [],
     allowOrigins: plain.allowOrigin ?? [],
     drainDelayMs: plain.drainDelay ?? 0,
     tls: certFile && keyFile ? { certFile, keyFile } : undefined,
-    configFile,
-    watch: plain.watch ?? !plain.noWatch,
-    palette,
+    configFile: file?.origin.file,
+    project: file && projectOf(file.origin),
+    configHoldsSecret: holdsSecret(file?.value),
+    companionFiles,
+    secretFiles: [],
+    logFiles: [],
+    watch: !plain.noWatch,
+    mergesServers,
     servers: [],
-    policy: readPolicy(given.get("policy"), issuers, names, context),
-    audit: auditFile ? { ...plain.audit, file: auditFile } : undefined,
-    limits,
-    // Last, when every value has been filled in.
-    secretFiles: [...new Set([...context.substitution.files, ...forServers.files])],
+    policy: readPolicy(given.get("policy"), issuers, names, reading),
+    limits: readLimits(layers, schema, reading),
   };
-  const inUse = running ? { ...unconfined, tunnel: running.tunnel, tls: running.tls } : unconfined;
-  const servers = entries.map(({ server, sandbox }) => ({
-    ...server,
-    env: inUse.tunnel === "cloudflare" ? withoutTunnelToken(server, env, diagnostics) : server.env,
-    sandbox: sandboxOf(sandbox, server, inUse),
-  }));
-  const settings = { ...unconfined, servers };
-  checkCrossRules(settings, given, diagnostics);
+  for (const feature of schema.features) Object.assign(settings, feature.derive?.(settings, reading));
+  checkCrossRules(settings, given, reading.diagnostics);
+  return settings;
+}
+
+/** The running settings, with those of the next ones that a reload applies. */
+function reloaded(running: Settings, next: Settings, schema: Schema): Settings {
+  const applied = Object.entries(next).filter(([key]) => usageOf(schema.file[key]).reload || ABOUT_FILES.includes(key));
+  const fixed = Object.keys(schema.limits)
+    .filter((key) => usageOf(schema.limits[key]).reload === false)
+    .map((key) => [limitName(key, schema), running.limits[limitName(key, schema)]]);
+  return { ...running, ...Object.fromEntries(applied), limits: { ...next.limits, ...Object.fromEntries(fixed) } };
+}
+
+/**
+ * Merges flags, variables and the file, in that order of strength. Throws one SettingsError that lists every mistake.
+ * On a reload, the settings that need a restart stay as they are `running`.
+ */
+export function loadSettings(sources: Sources, running?: Settings): Loaded {
+  const diagnostics = new Diagnostics();
+  const context = { diagnostics, substitution: new Substitution(sources.env, diagnostics) };
+  const found = readLayers(sources, context);
+  const reading = { ...context, env: sources.env, given: mergeLayers(found.layers, diagnostics) };
+  const next = readTopLevel(sources, found, reading);
+  const inForce = running ? reloaded(running, next, sources.schema) : next;
+  const servers = readServers(sources, found, inForce, reading);
   if (diagnostics.failed) throw diagnostics.toError();
-  return { settings, notices: diagnostics.notices };
+  const keys = Object.keys(next) as (keyof Settings)[];
+  return {
+    settings: { ...inForce, servers, secretFiles: [...context.substitution.files] },
+    notices: diagnostics.notices,
+    waiting: keys.filter((key) => !isDeepStrictEqual(next[key], inForce[key])),
+  };
 }

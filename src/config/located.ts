@@ -1,6 +1,6 @@
 import { homedir } from "node:os";
-import { resolve } from "node:path";
-import { quote, SetupError } from "../protocol/errors.js";
+import { join, resolve } from "node:path";
+import { quote } from "../protocol/errors.js";
 
 export type Path = readonly PropertyKey[];
 
@@ -9,6 +9,9 @@ export interface Origin {
   readonly kind: "flag" | "variable" | "file";
   /** What relative paths start from. */
   readonly folder: string;
+  readonly file?: string;
+  /** The line on which a value stands, where the file's parser tells. */
+  lineOf?(path: Path): number;
   describe(path: Path): string;
 }
 
@@ -31,6 +34,19 @@ export function absolutePath(folder: string, path: string): string {
 /** Where the secret, the ledger and the control sockets are. */
 export function homeOf(env: NodeJS.ProcessEnv): string {
   return absolutePath(process.cwd(), env.GATEHOUSE_HOME || "~/.gatehouse");
+}
+
+/** The file that the gateway serves when it is given no other, and no command. */
+export function homeConfigFile(home: string): string {
+  return join(home, "config.json");
+}
+
+/** A value with each text in it changed. */
+export function mapText<Value>(value: Value, change: (text: string) => string): Value {
+  if (typeof value === "string") return change(value) as Value;
+  if (Array.isArray(value)) return value.map((item) => mapText(item, change)) as Value;
+  if (!isRecord(value)) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, mapText(member, change)])) as Value;
 }
 
 /** A value as the user gave it, not yet checked, with the place where it stands. */
@@ -59,35 +75,4 @@ export class Located {
     const entries = isRecord(this.value) ? Object.entries(this.value) : [];
     return new Map(entries.filter(([, value]) => value !== undefined).map(([key]) => [key, this.at(key)]));
   }
-}
-
-/** Collects what is wrong, so that the user sees all of it at once. */
-export class Diagnostics {
-  readonly #errors = new Set<string>();
-  readonly #notices = new Set<string>();
-
-  get notices(): string[] {
-    return [...this.#notices];
-  }
-
-  error(where: Located | string | undefined, message: string): void {
-    this.#errors.add(placed(where, message));
-  }
-
-  notice(where: Located | string | undefined, message: string): void {
-    this.#notices.add(placed(where, message));
-  }
-
-  get failed(): boolean {
-    return this.#errors.size > 0;
-  }
-
-  toError(): SetupError {
-    const heading = this.#errors.size > 1 ? [`The settings have ${this.#errors.size} errors.`] : [];
-    return new SetupError([...heading, ...this.#errors].join("\n  "));
-  }
-}
-
-function placed(where: Located | string | undefined, message: string): string {
-  return where === undefined ? message : `${typeof where === "string" ? where : where.place}: ${message}`;
 }

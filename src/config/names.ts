@@ -1,15 +1,4 @@
-import * as z from "zod";
-import { optionsSchema } from "./schema.js";
-import { USAGE, type Usage } from "./values.js";
-
 export const VARIABLE_PREFIX = "GATEHOUSE_";
-
-/** One setting, as help and the reference page show it. */
-export interface Description extends Usage {
-  readonly key: string;
-  readonly description: string;
-  readonly fallback: string | undefined;
-}
 
 function joinWords(key: string, separator: string): string {
   // A flag sets one limit at a time, so its name is singular.
@@ -28,17 +17,6 @@ export function variableOf(...keys: string[]): string {
 export function isOwnVariable(name: string): boolean {
   return name.toUpperCase().startsWith(VARIABLE_PREFIX);
 }
-
-export function describeKeys(shape: Readonly<Record<string, z.ZodType>>): Description[] {
-  return Object.entries(shape).map(([key, type]) => {
-    const usage = USAGE.get(type);
-    const fallback = type instanceof z.ZodPrefault ? String(type.def.defaultValue) : usage?.otherwise;
-    return { ...usage, key, description: type.description ?? "", fallback };
-  });
-}
-
-/** The settings that have a flag and a variable. */
-export const FLAGS: readonly Description[] = describeKeys(optionsSchema.shape).filter(({ flag }) => flag);
 
 /** Splits `NAME=VALUE` at its first `=`. */
 export function splitPair(pair: string): [name: string, value: string | undefined] {

@@ -6,7 +6,6 @@ import {
   readOrigin,
   readProxyRange,
   readRedisUrl,
-  readTunnel,
 } from "./addresses.js";
 import { choice, count, duration, oneOrMore, setting, text, textAs, toggle } from "./values.js";
 
@@ -14,7 +13,7 @@ const listenHost = textAs(
   readListenHost,
   "Write an address or a host name with no port, such as 127.0.0.1, :: or 0.0.0.0.",
 );
-const hostNames = oneOrMore(
+export const hostNames = oneOrMore(
   textAs(readAllowedHost, "Write one host name, such as gw.example.com, with no scheme, path or wildcard."),
 ).optional();
 const baseUrl = textAs(readBaseUrl, "Write an http:// or https:// URL with no user, password, query or fragment.");
@@ -30,11 +29,6 @@ export const listener = {
     "The base URL that clients use. With /mcp added, it is the token audience. Required beyond loopback.",
     { flag: "<url>", otherwise: "http://127.0.0.1:<port>" },
   ),
-  tunnel: setting(
-    textAs(readTunnel, "Write cloudflare, tailscale or ssh://USER@HOST[:PORT][/SOCKET], with no password.").optional(),
-    "Reach the gateway from anywhere, through cloudflare, tailscale or ssh://USER@HOST. Turns the login on.",
-    { flag: "<engine>" },
-  ),
   compress: setting(toggle.optional(), "Compress lists with gzip, for clients that ask for it.", {
     flag: true,
     otherwise: "false; true with a tunnel",
@@ -43,14 +37,6 @@ export const listener = {
   tlsCert: setting(text.optional(), "Serve HTTPS with this PEM certificate chain.", { flag: "<file>" }),
   tlsKey: setting(text.optional(), "The certificate's PEM private key.", { flag: "<file>" }),
   allowHost: setting(hostNames, "Accept this name in the Host header too.", { flag: "<name>", repeatable: true }),
-  allowClientHost: setting(
-    hostNames,
-    "Let the login fetch clients' documents from this host, though it is not public.",
-    {
-      flag: "<name>",
-      repeatable: true,
-    },
-  ),
   allowOrigin: setting(
     oneOrMore(
       textAs(readOrigin, "Write one origin, such as https://app.example.com, with no path or wildcard."),
@@ -64,14 +50,13 @@ export const listener = {
     { flag: "<range>", repeatable: true },
   ),
   refusals: setting(
-    choice("status", "in-band").prefault("status"),
+    choice("status", "in-band").optional(),
     "With in-band, a legacy client gets a 403, 429 or 503 as a JSON-RPC error with status 200.",
-    { flag: "<mode>" },
+    { flag: "<mode>", otherwise: "in-band for the Python SDK, and status for others" },
   ),
   jsonReplies: setting(toggle.prefault(false), "Answer calls with JSON, even if the client accepts a stream.", {
     flag: true,
   }),
-  legacySse: setting(toggle.prefault(false), "Serve HTTP+SSE, the transport of 2024-11-05, at /sse.", { flag: true }),
   modernOnly: setting(toggle.prefault(false), "Refuse clients of revisions before 2026-07-28.", { flag: true }),
 };
 

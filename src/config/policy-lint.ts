@@ -1,6 +1,7 @@
 import { quote } from "../protocol/errors.js";
 import { KINDS, type Kind } from "../protocol/methods.js";
-import type { Diagnostics, Located } from "./located.js";
+import type { Diagnostics } from "./diagnostics.js";
+import type { Located } from "./located.js";
 import type { RuleSettings } from "./settings.js";
 
 /** Wildcards of other globs, and of regular expressions. In a URI, a query or a template holds some of them. */
@@ -12,31 +13,13 @@ const OTHER_WILDCARDS: Readonly<Record<Kind, RegExp>> = {
 
 const ONLY_STAR = "Only * is a wildcard. List each name or pattern by itself.";
 
-function lettersOf(name: string): string {
-  return name.normalize("NFKD").replace(/[^A-Za-z0-9]/g, "");
-}
-
-function mistakeIn(pattern: string, kind: Kind, servers: readonly string[]): string | undefined {
-  if (OTHER_WILDCARDS[kind].test(pattern)) return ONLY_STAR;
-  const prefix = kind === "resources" ? undefined : /^(.+?)(?:--[\da-f]{10})?__/.exec(pattern)?.[1];
-  const prefixed = prefix !== undefined && servers.some((server) => lettersOf(server) === lettersOf(prefix));
-  if (!prefixed && !pattern.startsWith("gatehouse://")) return undefined;
-  return `Patterns are held to a server's own names, not the merged list's. Drop the prefix, and name the server in "servers".`;
-}
-
 /** Points out what is valid but probably matches nothing, since a deny rule then denies nothing. */
-export function lintRule(
-  rule: RuleSettings,
-  given: Located,
-  servers: readonly string[],
-  diagnostics: Diagnostics,
-): void {
+export function lintRule(rule: RuleSettings, given: Located, diagnostics: Diagnostics): void {
   const notice = (key: string, value: string, remedy: string): void =>
     diagnostics.notice(given.at(key), `${quote(value)} may match nothing. ${remedy}`);
   for (const kind of KINDS) {
     for (const pattern of rule[kind] ?? []) {
-      const remedy = mistakeIn(pattern, kind, servers);
-      if (remedy) notice(kind, pattern, remedy);
+      if (OTHER_WILDCARDS[kind].test(pattern)) notice(kind, pattern, ONLY_STAR);
     }
   }
   for (const pattern of Object.values(rule.arguments ?? {}).flat()) {

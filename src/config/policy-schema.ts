@@ -37,7 +37,7 @@ const patterns = z
 export const ask = setting(
   choice("destructive", "writes", "all").optional(),
   "Run such tool calls only once the owner agrees: destructive, writes or all.",
-  { flag: "<calls>", otherwise: "only what the policy's ask rules match" },
+  { flag: "<calls>", otherwise: "only what the policy's ask rules match", reload: true },
 );
 
 export const ruleSchema = group({

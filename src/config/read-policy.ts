@@ -2,8 +2,9 @@ import { quote } from "../protocol/errors.js";
 import { KINDS } from "../protocol/methods.js";
 import { introspectionSchema } from "./access-schema.js";
 import { sameIssuer } from "./addresses.js";
+import type { Diagnostics } from "./diagnostics.js";
 import { type ReadContext, readFields, strictMembers } from "./fields.js";
-import { type Diagnostics, isRecord, type Located } from "./located.js";
+import { isRecord, type Located } from "./located.js";
 import { lintRule } from "./policy-lint.js";
 import { ruleSchema } from "./policy-schema.js";
 import type { IntrospectionSettings, IssuerSettings, RuleSettings } from "./settings.js";
@@ -49,7 +50,8 @@ function findServer(name: string, rule: Located, servers: readonly string[], dia
 function readRule(given: Located, issuers: Issuers, servers: readonly string[], context: ReadContext): RuleSettings {
   const { diagnostics } = context;
   const members = strictMembers(ruleSchema.shape, given, diagnostics);
-  const { effect = "deny", issuer, ...rule } = readFields(ruleSchema.shape, members, context);
+  const { effect: written, issuer, ...rule } = readFields(ruleSchema.shape, members, context);
+  const effect = written ?? "deny";
   if (isRecord(given.value) && !KINDS.some((kind) => members.has(kind))) {
     diagnostics.error(
       given,
@@ -62,27 +64,13 @@ function readRule(given: Located, issuers: Issuers, servers: readonly string[], 
       diagnostics.error(given.at(kind), `"${forTools}" is about tools only. Give the ${kind} a rule of their own.`);
   }
   if (rule.servers) rule.servers = rule.servers.map((name) => findServer(name, given, servers, diagnostics));
-  lintRule({ ...rule, effect }, given, servers, diagnostics);
-  const read = { ...rule, effect, issuer: findIssuer(issuer, given, issuers, diagnostics) };
-  if (effect !== "allow" && issuers) noticeOptionalClaims(read, given, issuers, diagnostics);
-  return read;
-}
-
-/** Issuers leave a claim out for some clients, or when it grows too long, and such a token would get past the rule. */
-function noticeOptionalClaims(
-  rule: RuleSettings,
-  given: Located,
-  issuers: readonly IssuerSettings[],
-  diagnostics: Diagnostics,
-): void {
-  const issuer = issuers.find(({ url }) => url === (rule.issuer ?? url));
-  if (!issuer) return;
-  const required = ["iss", "sub", "exp", issuer.audienceClaim ?? "aud", ...(issuer.requiredClaims ?? [])];
-  const remedy = `Add it to the issuer's "requiredClaims".`;
-  for (const name of Object.keys(rule.claims ?? {})) {
-    if (required.includes(name)) continue;
-    diagnostics.notice(given.at("claims"), `A token without the claim ${quote(name)} gets past this rule. ${remedy}`);
-  }
+  if (written && written !== "allow" && members.has("scopes"))
+    diagnostics.error(
+      given.at("scopes"),
+      `A client can ask for fewer scopes, and so get past this ${effect} rule. Match "subjects" or "claims" here, or put the scopes on an allow rule.`,
+    );
+  lintRule({ ...rule, effect }, given, diagnostics);
+  return { ...rule, effect, issuer: findIssuer(issuer, given, issuers, diagnostics) };
 }
 
 export function readPolicy(
@@ -96,8 +84,13 @@ export function readPolicy(
     context.diagnostics.error(given, 'Write a list of rules, such as [{ "tools": ["read_*"] }].');
     return [];
   }
-  if (given.value.length === 0) context.diagnostics.notice(given, "The policy has no rule, so it allows nothing.");
-  return given.value.map((_, index) => readRule(given.at(index), issuers, servers, context));
+  const rules = given.value.map((_, index) => readRule(given.at(index), issuers, servers, context));
+  if (!rules.some(({ effect }) => effect === "allow"))
+    context.diagnostics.notice(
+      given,
+      'The policy has no allow rule, so it allows nothing. To allow all that it does not deny, add { "tools": "*", "prompts": "*", "resources": "*" }.',
+    );
+  return rules;
 }
 
 export function readIntrospection(

@@ -1,78 +1,47 @@
 import * as z from "zod";
-import { remoteSchema } from "../features/remote/settings.js";
 import { access } from "./access-schema.js";
-import { limitsSchema } from "./limits-schema.js";
+import type { FeatureSettings, RemoteEntries } from "./feature-settings.js";
+import { amounts, times } from "./limits-schema.js";
 import { deployment, listener } from "./network-schema.js";
 import { ask, ruleSchema } from "./policy-schema.js";
-import { serverDefaults, serverSchema } from "./server-schema.js";
-import { choice, group, oneOrMore, setting, text, toggle } from "./values.js";
+import { serverDefaults, serverKeys } from "./server-schema.js";
+import { choice, type Description, describeKeys, group, type Shape, setting, text, toggle, usageOf } from "./values.js";
 
 export const FILE_VERSION = 1;
-
-const auditSchema = group({
-  file: setting(text.optional(), "The file to append audit lines to.", { otherwise: "auditFile" }),
-  claims: setting(oneOrMore(text).optional(), "The claims of the caller's token to add to each entry."),
-  arguments: setting(toggle.optional(), "Add each call's arguments, up to 8 KiB of them. They may hold secrets.", {
-    otherwise: "false",
-  }),
-});
 
 const version = z.union([z.number(), z.string()]).refine(
   // Other programs write "1.0" or "0.2.0" here.
   (value) => String(value) === String(FILE_VERSION) || /^[01](\.\d+)+$/.test(String(value)),
   `This release reads version ${FILE_VERSION} only. Upgrade Gatehouse, or write the file for that version.`,
 );
-const servers = z.record(z.string(), z.union([serverSchema, remoteSchema])).optional();
 
-/** Every key of the file. Flags, variables, help, the reference page and the JSON Schema all come from here. */
-export const fileSchema = group({
+/** The core's top-level keys, but for those whose members depend on the features. */
+export const coreKeys = {
   $schema: setting(z.string().optional(), "Where an editor finds the JSON Schema."),
   version: setting(version.optional(), "The version of the file's format.", { otherwise: String(FILE_VERSION) }),
-  mcpServers: setting(servers, "The servers, by name."),
-  servers: setting(servers, "VS Code's name for mcpServers."),
-  remoteServers: setting(
-    toggle.prefault(false),
-    "Serve the file's entries that have a URL too, with the credentials that they hold.",
-    { flag: true },
-  ),
   ...listener,
   ...access,
   policy: setting(z.array(ruleSchema).optional(), "Rules for who may use what. An empty list allows nothing.", {
     otherwise: "a valid token may use everything",
+    reload: true,
   }),
   ask,
-  ...serverDefaults,
-  disclosure: setting(
-    choice("full", "search").prefault("full"),
-    "List every tool (full), or three that find and call the rest (search).",
-    { flag: "<mode>" },
-  ),
   ...deployment,
   logLevel: setting(
     choice("debug", "info", "warn", "error", "silent").prefault("info"),
     "debug, info, warn, error or silent.",
     { flag: "<level>" },
   ),
-  auditFile: setting(text.optional(), "Append a line of JSON to this file for each decision.", { flag: "<file>" }),
-  audit: setting(auditSchema.optional(), "The audit log's file, and what more it records."),
-  limits: setting(limitsSchema.optional(), "Set a limit, such as requestsPerMinute=600.", {
-    flag: "<name=value>",
-    repeatable: true,
-  }),
   noWatch: setting(toggle.prefault(false), "Reload the file on SIGHUP only, not whenever it changes.", { flag: true }),
-  watch: setting(toggle.optional(), "The opposite of noWatch.", { otherwise: "true" }),
-});
+};
 
-export const optionsSchema = group({
-  config: setting(text.optional(), "Read servers and settings from this JSON or TOML file.", { flag: "<file>" }),
-  ...fileSchema.shape,
+export const config = setting(text.optional(), "Read servers and settings from this JSON, TOML or YAML file.", {
+  flag: "<file>",
+  otherwise: "config.json in GATEHOUSE_HOME",
 });
-
-/** What a program may pass to the gateway: the keys of the file, and `config` for a file's path. */
-export type Options = z.input<typeof optionsSchema>;
 
 /** These have no flag, which any user could read in the process list, and no key, since servers can read the file. */
-export const ENVIRONMENT_ONLY = {
+const CORE_VARIABLES = {
   GATEHOUSE_SECRET:
     "The root of all seals and embedded tokens: 32 bytes or more, the same on every replica. Without it, one is made in GATEHOUSE_HOME.",
   GATEHOUSE_PREVIOUS_SECRET: "The secret before a rotation. It still opens tokens and seals, but makes none.",
@@ -82,5 +51,65 @@ export const ENVIRONMENT_ONLY = {
     "The folder for the gateway's own files: its secret, ledger and control socket. By default ~/.gatehouse.",
   GATEHOUSE_INTROSPECTION_SECRET: "The client secret for token introspection. It wins over introspection.clientSecret.",
   GATEHOUSE_INTROSPECTION_SECRET_FILE: "A file that holds that client secret.",
-  GATEHOUSE_TOKEN: "The token that the check command sends to the deployment that it is given.",
-} as const;
+};
+
+/** Every setting of the core and the features. Flags, variables, help and the reference page all come from here. */
+export interface Schema {
+  readonly features: readonly FeatureSettings[];
+  /** The top-level keys of the file. */
+  readonly file: Shape;
+  /** Those, and `config`. */
+  readonly options: Shape;
+  /** The top-level keys that hold for each server whose entry does not have them. */
+  readonly serverDefaults: Shape;
+  readonly server: Shape;
+  /** Undefined when no feature serves entries with a URL. */
+  readonly remote: (RemoteEntries & { readonly shape: Shape }) | undefined;
+  readonly limits: Shape;
+  /** Those of the limits that are times. */
+  readonly timeLimits: Shape;
+  /** What each variable with no flag is for. */
+  readonly variables: Readonly<Record<string, string>>;
+  /** The settings that have a flag and a variable. */
+  readonly flags: readonly Description[];
+}
+
+/** A top-level key as it stands in a server's entry, where it has no flag and no default of its own. */
+function overriding([key, type]: [string, z.ZodType]): [string, z.ZodType] {
+  const { flag, repeatable, ...usage } = usageOf(type);
+  const optional = type instanceof z.ZodPrefault ? z.optional(type.def.innerType) : type;
+  return [key, setting(optional, type.description ?? "", { ...usage, otherwise: "the top-level setting" })];
+}
+
+export function composeSchema(features: readonly FeatureSettings[]): Schema {
+  const all = <Part extends keyof FeatureSettings>(part: Part): NonNullable<FeatureSettings[Part]> =>
+    Object.assign({}, ...features.map((feature) => feature[part]));
+  const defaults: Shape = { ...serverDefaults, ...all("serverDefaults") };
+  const overrides = Object.entries(defaults).filter(([key]) => !(key in serverKeys));
+  const server: Shape = {
+    ...serverKeys,
+    ...Object.fromEntries(overrides.map(overriding)),
+    ...all("serverKeys"),
+    ...all("rawServerKeys"),
+  };
+  const common = Object.fromEntries(Object.entries(server).filter(([, type]) => !usageOf(type).local));
+  const kind = features.find((feature) => feature.remote)?.remote;
+  const remote = kind && { ...kind, shape: { ...common, ...kind.keys } };
+  const entry = remote ? z.union([group(server), group(remote.shape)]) : group(server);
+  const timeLimits = { ...times, ...all("timeLimits") };
+  const limits = { ...amounts, ...all("limits"), ...timeLimits };
+  const file = {
+    mcpServers: setting(z.record(z.string(), entry).optional(), "The servers, by name."),
+    ...coreKeys,
+    ...defaults,
+    ...all("keys"),
+    limits: setting(group(limits).optional(), "Set a limit, such as requestsPerMinute=600.", {
+      flag: "<name=value>",
+      repeatable: true,
+    }),
+  };
+  const options = { config, ...file };
+  const flags = describeKeys(options).filter(({ flag }) => flag);
+  const variables = { ...CORE_VARIABLES, ...all("variables") };
+  return { features, file, options, serverDefaults: defaults, server, remote, limits, timeLimits, variables, flags };
+}

@@ -1,10 +1,8 @@
-import { randomUUID } from "node:crypto";
-import { readText } from "./config-file.js";
 import { check, type ReadContext } from "./fields.js";
 import { lazyPackage } from "./lazy-package.js";
-import { isRecord, type Located } from "./located.js";
+import { isRecord, type Located, mapText } from "./located.js";
 import { isOwnVariable, splitPair } from "./names.js";
-import { serverSchema } from "./server-schema.js";
+import { serverKeys } from "./server-schema.js";
 import type { EnvPart } from "./settings.js";
 
 const loadDotenv = lazyPackage<typeof import("dotenv")>("dotenv");
@@ -18,16 +16,19 @@ const OTHER_REFERENCE = /^(\$[A-Z_][A-Z\d_]*|%[A-Z_][A-Z\d_]*%)$/;
 /** A variable for a server. Where it was given is kept for errors that depend on the server. */
 export interface EnvEntry {
   readonly name: string;
-  readonly parts: readonly EnvPart[];
+  /** Null for one that the server is not to have. */
+  readonly parts: readonly EnvPart[] | null;
   readonly given: Located;
 }
 
 /** Reads `env` in either form: an object, or a list of `NAME` and `NAME=VALUE`. */
 export function readEnv(env: Located | undefined, { diagnostics, substitution, alwaysFill }: ReadContext): EnvEntry[] {
-  if (!env || !check(serverSchema.shape.env, env, diagnostics)) return [];
+  if (!env || !check(serverKeys.env, env, diagnostics)) return [];
   const items = Array.isArray(env.value) ? env.value.map((_, index) => env.at(index)) : [env];
   const pairs = isRecord(env.value)
-    ? [...env.members()].map(([name, given]) => [given, name, String(given.value)] as const)
+    ? [...env.members()].map(
+        ([name, given]) => [given, name, given.value === null ? null : String(given.value)] as const,
+      )
     : items.map((given) => [given, ...splitPair(String(given.value))] as const);
 
   return pairs.flatMap(([given, name, value]): EnvEntry[] => {
@@ -35,14 +36,14 @@ export function readEnv(env: Located | undefined, { diagnostics, substitution, a
       diagnostics.error(given, "A variable needs a name with no space or = in it. Write NAME or NAME=VALUE.");
       return [];
     }
+    if (value === null) return [{ name, parts: null, given }];
     if (value === undefined) {
       if (given.origin.kind === "variable" && !substitution.has(name)) {
         // Not named, because it may be the tail of a password that holds a comma.
-        if (!substitution.lenient)
-          diagnostics.error(
-            given,
-            'An item with no = names no variable that is set. If a value holds a comma, write the list as JSON: ["A=1,2"].',
-          );
+        substitution.lack(
+          given,
+          'An item with no = names no variable that is set. If a value holds a comma, write the list as JSON: ["A=1,2"].',
+        );
         return [];
       }
       const copied = substitution.variable(name, given);
@@ -56,12 +57,11 @@ export function readEnv(env: Located | undefined, { diagnostics, substitution, a
   });
 }
 
-export function readEnvFile(path: string, given: Located, { diagnostics, substitution }: ReadContext): EnvEntry[] {
-  if (substitution.lenient) return [];
-  substitution.files.add(path);
-  const text = readText(path, given, diagnostics)?.replace(/\r\n?/g, "\n");
+export function readEnvFile(path: string, given: Located, { substitution }: ReadContext): EnvEntry[] {
+  const text = substitution.fileText(path, given)?.replace(/\r\n?/g, "\n");
   if (!text) return [];
-  const variables = parseEnvFile(text);
+  // dotenv makes a carriage return of the `\r` in "C:\repos".
+  const variables = mapText(loadDotenv().parse(text), (value) => value.replace(/\r(?!\n)/g, "\\r"));
   const inValues = Object.values(variables).join("\n");
   const escaping = new Set<string>();
   // dotenv skips what it cannot read, which would start the server without a variable.
@@ -69,31 +69,13 @@ export function readEnvFile(path: string, given: Located, { diagnostics, substit
     if (mark) escaping.add(name.trim());
     // The line is not shown, because it may be part of a secret.
     if (!Object.hasOwn(variables, name.trim()) && !inValues.includes(name))
-      diagnostics.error(
+      substitution.lack(
         given,
-        `${path} has a line that is not NAME=VALUE. Start comments with #, and quote long values.`,
+        `${path} has a line that is not NAME=VALUE. Start comments with #, quote long values, and move a name with other characters than letters, digits, _, . and - to "env".`,
       );
   }
   return Object.entries(variables).flatMap(([name, value]) =>
     // A project's .env file may well hold the gateway's secret beside the server's.
     isOwnVariable(name) ? [] : [{ name, parts: [escaping.has(name) ? value.replaceAll('\\"', '"') : value], given }],
-  );
-}
-
-/** dotenv takes only letters, digits, `_`, `.` and `-` in a name, so each name passes through it under an alias. */
-function parseEnvFile(text: string): Record<string, string> {
-  const [alias, names] = [randomUUID(), [] as string[]];
-  const aliased = text.replace(
-    /^([ \t]*(?:export )?)([^\s#="'`]+)(?=[ \t]*=)/gm,
-    (_, start, name) => `${start}${alias}${names.push(name) - 1}`,
-  );
-  const aliases = new RegExp(`${alias}(\\d+)`, "g");
-  const restored = (part: string): string => part.replace(aliases, (_, index) => names[index] as string);
-  return Object.fromEntries(
-    // It also makes a carriage return of the `\r` in "C:\repos".
-    Object.entries(loadDotenv().parse(aliased)).map(([name, value]) => [
-      restored(name),
-      restored(value.replace(/\r(?!\n)/g, "\\r")),
-    ]),
   );
 }

@@ -1,12 +1,11 @@
 import * as z from "zod";
-import { sandboxListsSchema, sandboxMode } from "../features/sandbox/settings.js";
-import { choice, count, duration, group, matching, oneOrMore, setting, text, toggle, word } from "./values.js";
+import { choice, count, duration, matching, oneOrMore, setting, text, toggle, word } from "./values.js";
 
 const dialect = choice("modern", "legacy", "nexus");
 const isolation = choice("auto", "shared", "principal");
 
 const env = z.union([
-  z.record(z.string(), word, {
+  z.record(z.string(), word.nullable(), {
     error: 'Write an object such as { "NAME": "value" }, or a list of NAME or NAME=VALUE.',
   }),
   oneOrMore(z.string()),
@@ -17,6 +16,7 @@ export const serverDefaults = {
   workers: setting(count(1).optional(), "How many processes of a server stay warm.", {
     flag: "<count>",
     otherwise: "2, or 1 for a legacy server",
+    local: true,
   }),
   env: setting(env.optional(), "Give servers a variable. A name alone copies the gateway's value.", {
     flag: "<name[=value]>",
@@ -39,33 +39,25 @@ export const serverDefaults = {
     "Let servers ask clients for their roots. A file server may then open any folder that a client names.",
     { flag: true },
   ),
-  validateArguments: setting(toggle.prefault(false), "Check arguments against each tool's inputSchema.", {
-    flag: true,
-  }),
   forwardCaller: setting(toggle.prefault(false), 'Tell servers who calls, in _meta["gatehouse/caller"].', {
     flag: true,
   }),
-  sandbox: setting(sandboxMode.optional(), "off, or minimal to keep servers from the gateway's files and processes.", {
-    flag: "<mode>",
-    otherwise: "off; minimal with a tunnel",
-  }),
-  pinTools: setting(
-    toggle.prefault(false),
-    "Hide and refuse a tool that is new or has changed, until it is accepted.",
-    {
-      flag: true,
-    },
-  ),
 };
 
-const inherited = { otherwise: "the top-level setting" };
-
-export const serverSchema = group({
-  command: setting(text, "The program to start. No shell reads it."),
-  args: setting(z.array(word, { error: 'Write a list, such as ["-y", "some-server"].' }).nullish(), "Its arguments."),
-  cwd: setting(text.or(z.literal("")).nullish(), "The folder that it starts in.", { otherwise: "the gateway's own" }),
-  env: setting(env.nullish(), "Its variables, on top of the top-level ones and envFile."),
-  envFile: setting(text.optional(), "A file of NAME=VALUE lines with more variables."),
+/** The keys of a server's entry, beside those of `serverDefaults`. */
+export const serverKeys = {
+  command: setting(text, "The program to start. No shell reads it.", { local: true }),
+  args: setting(z.array(word, { error: 'Write a list, such as ["-y", "some-server"].' }).nullish(), "Its arguments.", {
+    local: true,
+  }),
+  cwd: setting(text.or(z.literal("")).nullish(), "The folder that it starts in.", {
+    otherwise: "the project of a project's file, or else the gateway's own",
+    local: true,
+  }),
+  env: setting(env.nullish(), "Its variables, on top of the top-level ones and envFile. null leaves one out.", {
+    local: true,
+  }),
+  envFile: setting(text.optional(), "A file of NAME=VALUE lines with more variables.", { local: true }),
   type: setting(
     choice("stdio", "local").optional(),
     "Accepted because other programs write it. An entry of a remote type has the keys of a remote server.",
@@ -76,12 +68,6 @@ export const serverSchema = group({
   }),
   excludeTools: setting(oneOrMore(text).nullish(), "Hide and refuse these of its tools. * is a wildcard."),
   disabled: setting(toggle.prefault(false), "Leave this server out."),
-  workers: setting(count(1).optional(), "How many of its processes stay warm.", inherited),
-  timeout: setting(
-    duration().optional(),
-    "How long the gateway waits for a call to finish or report progress.",
-    inherited,
-  ),
   prefix: setting(
     matching(
       /^(?=.{1,32}$)_?[A-Za-z0-9-]+(_[A-Za-z0-9-]+)*$/,
@@ -94,20 +80,8 @@ export const serverSchema = group({
   idle: setting(duration().optional(), "End a worker that has been unused for this long.", {
     otherwise: "never; 10m for a principal's own",
   }),
-  dialect: setting(dialect.optional(), "modern, legacy or nexus: skip the probe.", inherited),
-  isolation: setting(isolation.optional(), "auto, shared or principal: who shares a worker.", inherited),
-  allowRoots: setting(toggle.optional(), "Let it ask clients for their roots.", inherited),
-  validateArguments: setting(toggle.optional(), "Check arguments against each tool's inputSchema.", inherited),
-  forwardCaller: setting(toggle.optional(), "Tell it who calls.", inherited),
-  sandbox: setting(
-    z.union([sandboxListsSchema, z.string().pipe(sandboxMode)]).optional(),
-    "off, minimal, or an object that lists all that it may use.",
-    inherited,
-  ),
-  sandboxEnabled: setting(toggle.optional(), "VS Code's key. It confines the server by the nearest lists."),
-  pinTools: setting(toggle.optional(), "Keep its tools as they were first seen.", inherited),
   issuer: setting(text.optional(), "The only issuer whose callers it serves.", {
     otherwise: "any; with callers' own credentials, the only one",
   }),
   audience: setting(oneOrMore(text).optional(), "More audiences to accept on this server's own route."),
-});
+};

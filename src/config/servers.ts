@@ -1,298 +1,254 @@
-import { readSandbox, type SandboxRequest } from "../features/sandbox/read-settings.js";
+import { existsSync } from "node:fs";
 import { quote } from "../protocol/errors.js";
-import {
-  clientServers,
-  entriesOf,
-  entryPath,
-  noticeProjectServers,
-  projectOf,
-  translateEntry,
-} from "./client-files.js";
-import { Restrictions } from "./client-restrictions.js";
-import { type Fields, type ReadContext, readFields } from "./fields.js";
-import { ownMembers, refuseBuriedGuards } from "./foreign-keys.js";
-import { type Layer, valuesOf } from "./layers.js";
-import { type Diagnostics, isRecord, type Located } from "./located.js";
-import { isRemote, issuerFor, readRemote, translateRemote, whyRemoteIsSkipped } from "./remote-entries.js";
+import { sameIssuer } from "./addresses.js";
+import type { Entry } from "./clients/translate.js";
+import type { Diagnostics } from "./diagnostics.js";
+import type { EntryReading, Reading } from "./feature-settings.js";
+import { type Fields, readFields } from "./fields.js";
+import { type Layers, type Sources, valuesOf } from "./layers.js";
+import { absolutePath, Located } from "./located.js";
+import type { Schema } from "./schema.js";
+import { distinctSecrets, isSecretName, secretsIn } from "./secret-values.js";
 import { type EnvEntry, readEnv, readEnvFile } from "./server-env.js";
-import { serverDefaults, serverSchema } from "./server-schema.js";
-import type { IssuerSettings, ServerSettings } from "./settings.js";
+import { type serverDefaults, serverKeys } from "./server-schema.js";
+import type { ServerSecret, ServerSettings, Settings } from "./settings.js";
+import type { Shape } from "./values.js";
 
 /** The name of the server that a command after `--` starts. */
-const LONE_SERVER = "default";
+export const LONE_SERVER = "default";
 
-/** Programs that count `timeout` in seconds allow up to an hour. */
-const MOST_SECONDS = 3600;
+type Values = Fields<typeof serverKeys & typeof serverDefaults>;
 
-const { env: _readApart, ...SCALARS } = serverSchema.shape;
-type Entry = Fields<typeof SCALARS>;
-
-/** A server's settings but for its sandbox, which depends on the gateway's. */
-export interface ServerEntry {
-  readonly server: ServerSettings;
-  readonly sandbox: SandboxRequest | undefined;
+/** What every server is read with. */
+interface Shared {
+  readonly schema: Schema;
+  readonly settings: Settings;
+  /** The top-level values that hold for each server that does not say otherwise. */
+  readonly defaults: Values;
+  readonly env: readonly EnvEntry[];
+  readonly secrets: readonly ServerSecret[];
 }
 
-export interface ServerSources {
-  readonly layers: readonly Layer[];
-  readonly command: readonly string[];
-  /** The top-level settings, which hold for each server that does not say otherwise. */
-  readonly defaults: Omit<Entry, "issuer"> & { readonly sandbox?: "off" | "minimal" | undefined };
-  readonly file: Located | undefined;
-  readonly workersPerServer: number | undefined;
-  readonly optional: boolean;
-  readonly remoteServers: boolean;
-  readonly issuers: readonly IssuerSettings[];
-}
-
-export interface Servers {
-  readonly palette: boolean;
-  readonly entries: ServerEntry[];
-  /** With those that are disabled or skipped. */
-  readonly names: string[];
-}
-
-function toSettings(
-  name: string,
-  own: Entry,
-  env: readonly EnvEntry[],
-  { defaults }: ServerSources,
-  diagnostics: Diagnostics,
-): ServerSettings {
-  const inherited = Object.keys(serverDefaults).map((key) => [
-    key,
-    own[key as keyof Entry] ?? defaults[key as keyof typeof defaults],
-  ]);
-  const { args, cwd, envFile, type, disabled, timeout, idle, audience, sandbox, sandboxEnabled, ...rest }: Entry = {
-    ...own,
-    ...Object.fromEntries(inherited),
-  };
-  const { isolation } = rest;
-  const variables = [...new Map(env.map((entry) => [entry.name, entry])).values()];
-  for (const { parts, given } of variables) {
-    if (!isolation || isolation === "principal" || parts.every((part) => typeof part === "string")) continue;
-    diagnostics.error(
+/** A relative path starts from the file's folder. Where nothing is there, it starts from the project, as in an editor. */
+export function entryPath(path: string, given: Located, project: string | undefined, diagnostics: Diagnostics): string {
+  const { folder } = given.origin;
+  const [beside, inProject] = [absolutePath(folder, path), absolutePath(project ?? folder, path)];
+  // Codex, Zed and opencode have no other reading.
+  if (!existsSync(beside) || !["mcpServers", "servers"].includes(String(given.path[0]))) return inProject;
+  if (beside !== inProject && !/^\.\.([\\/]|$)/.test(path) && existsSync(inProject))
+    diagnostics.notice(
       given,
-      `\${caller.…} needs a process for each caller. Set isolation to "principal" for the server ${quote(name)}.`,
+      `This is taken to be ${beside}. The editor takes ${inProject}; for that, start it with ../`,
     );
-  }
-  // A value with an error is missing here, and then the settings are never returned.
+  return beside;
+}
+
+/** The only issuer whose callers a server takes, if there is one. `perCaller` says that it gets callers' own credentials. */
+export function issuerFor(
+  { issuer, name }: ServerSettings,
+  perCaller: boolean,
+  { issuers }: Settings,
+  { entry, diagnostics }: EntryReading,
+): string | undefined {
+  if (issuer !== undefined && !issuers.some(({ url }) => sameIssuer(url, issuer)))
+    diagnostics.error(
+      entry.at("issuer"),
+      'The gateway does not trust this issuer. Name it at the top level too, as "issuer".',
+    );
+  else if (issuer === undefined && issuers.length > 1 && perCaller)
+    diagnostics.error(
+      entry,
+      `The server ${quote(name)} takes each caller's own credentials, and two issuers may use the same subject. Give the server an "issuer".`,
+    );
+  return issuer ?? (perCaller ? issuers[0]?.url : undefined);
+}
+
+function checkWorkers(workers: number | undefined, { limits }: Settings, { given, diagnostics }: Reading): void {
+  if (workers === undefined || !(workers > limits.workersPerServer)) return;
+  diagnostics.error(
+    given.get("workers"),
+    `${workers} workers are more than limits.workersPerServer allows (${limits.workersPerServer}). Use fewer, or raise that limit.`,
+  );
+}
+
+/** The keys that every kind of server has. A value with an error is missing, and the settings are then never returned. */
+function readCommon(name: string, { schema, settings, defaults }: Shared, reading: EntryReading): ServerSettings {
+  const { given, diagnostics, entry } = reading;
+  const apart = ["command", "args", "cwd", "env", "envFile", "disabled", ...(given.has("url") ? ["type"] : [])];
+  apart.push(...schema.features.flatMap(({ rawServerKeys = {} }) => Object.keys(rawServerKeys)));
+  const shape: Shape = Object.fromEntries(Object.entries(schema.server).filter(([key]) => !apart.includes(key)));
+  const own: Values = readFields(shape, given, reading);
+  checkWorkers(own.workers, settings, reading);
+  if (own.includeTools?.length === 0) diagnostics.notice(entry, "The file allows none of this server's tools.");
+  const inherited = Object.entries(defaults).filter(
+    ([key]) => own[key as keyof Values] === undefined && !(key === "isolation" && given.has(key)),
+  );
+  const { type, timeout, idle, audience = [], ...rest }: Values = { ...own, ...Object.fromEntries(inherited) };
+  const unstarted = { command: "", args: [], explicitCwd: false, env: {}, unsetEnv: [], secrets: [] };
   return {
     ...rest,
+    ...unstarted,
     name,
-    args: args ?? [],
-    cwd: cwd || undefined,
-    env: Object.fromEntries(variables.map((entry) => [entry.name, entry.parts])),
     timeoutMs: timeout,
     idleMs: idle,
-    audiences: audience ?? [],
-  } as ServerSettings;
+    audiences: audience,
+  } as unknown as ServerSettings;
 }
 
-/** Other programs write `timeout` with no unit, and disagree on it. In doubt the longer reading cuts no call short. */
-function addTimeoutUnit(members: Map<string, Located>, diagnostics: Diagnostics): void {
-  const given = members.get("timeout");
-  if (typeof given?.value !== "number") return;
-  if (given.value === 0) {
-    members.delete("timeout");
-    diagnostics.notice(given, 'Skipped: a call always has a timeout. For a long one, write "24h".');
-    return;
-  }
-  const [unit, word] = given.value <= MOST_SECONDS ? ["s", "seconds"] : ["ms", "milliseconds"];
-  members.set("timeout", given.with(`${given.value}${unit}`));
-  diagnostics.notice(
-    given,
-    `This has no unit, and is read as ${given.value} ${word}. Write "${given.value}${unit}" to be sure.`,
-  );
-}
-
-export function checkWorkers(
-  workers: number | undefined,
-  most: number | undefined,
-  given: Located | undefined,
-  diagnostics: Diagnostics,
-): void {
-  if (workers === undefined || most === undefined || workers <= most) return;
-  diagnostics.error(
-    given,
-    `${workers} workers are more than limits.workersPerServer allows (${most}). Use fewer, or raise that limit.`,
-  );
-}
-
-/** Why an entry that is switched on is not one to start here. */
-function whySkipped(entry: Located, remoteServers: boolean): string | undefined {
-  if (isRemote(Object(entry.value))) return whyRemoteIsSkipped(Object(entry.value), remoteServers);
-  if (entry.at("command").value !== undefined) return undefined;
-  if (entry.path[0] === "context_servers")
-    return 'a Zed extension starts this server. To serve it, give it a "command".';
-  return entry.members().size === 0 && entry.path[0] === "mcp" ? "another file defines this server." : undefined;
-}
-
-function toolsOf(own: Entry, restrictions: Restrictions, given: Located, diagnostics: Diagnostics): Entry {
-  restrictions.limitTo(own.includeTools ?? undefined);
-  const excluded = [...restrictions.exclude, ...(own.excludeTools ?? [])];
-  if (restrictions.include?.length === 0) diagnostics.notice(given, "The file allows none of this server's tools.");
-  return { includeTools: restrictions.include, excludeTools: excluded.length > 0 ? excluded : undefined };
-}
-
-function readRemoteEntry(
-  name: string,
-  written: Located,
-  restrictions: Restrictions,
-  sources: ServerSources,
-  context: ReadContext,
-): ServerEntry {
-  const { diagnostics, substitution } = context;
-  const given = translateRemote(written, (variable) => substitution.has(variable));
-  const members = ownMembers(given, "remote", diagnostics);
-  addTimeoutUnit(members, diagnostics);
-  const { type, ...common } = SCALARS;
-  const own = readFields(common, members, context);
-  const tools = toolsOf(own, restrictions, given, diagnostics);
-  const server = toSettings(name, { ...own, ...tools, command: "" }, [], sources, diagnostics);
-  return { server: { ...server, remote: readRemote(given, members, context) }, sandbox: "off" };
-}
-
-function withIssuer(
-  { server, sandbox }: ServerEntry,
-  entry: Located | undefined,
-  sources: ServerSources,
-  diagnostics: Diagnostics,
-): ServerEntry {
-  return { server: { ...server, issuer: issuerFor(server, sources.issuers, entry, diagnostics) }, sandbox };
-}
-
-function readEntry(
-  name: string,
-  written: Located,
-  sharedEnv: readonly EnvEntry[],
-  sources: ServerSources,
-  context: ReadContext,
-): ServerEntry[] {
-  const { diagnostics, substitution } = context;
-  if (!isRecord(written.value)) {
-    diagnostics.error(written, 'Write a server as an object, such as { "command": "npx", "args": ["some-server"] }.');
-    return [];
-  }
-  const restrictions = new Restrictions(name, diagnostics);
-  if (sources.file && written.origin.kind === "file") restrictions.readFile(sources.file, written);
-  const given = restrictions.readEntry(translateEntry(written, (variable) => substitution.has(variable)));
-  const all = given.members();
-  const off = restrictions.off || readFields({ disabled: SCALARS.disabled }, all, context).disabled;
-  const skipped = off ? undefined : whySkipped(given, sources.remoteServers);
-  if (off || skipped) {
-    if (skipped) diagnostics.notice(given, `Skipped: ${skipped}`);
-    refuseBuriedGuards(written, diagnostics);
-    return [];
-  }
-  if (!/^[^\p{Cc}\p{Cs}]+$/u.test(name) || /^\.\.?$/.test(name))
-    diagnostics.error(given, "This name cannot stand in a URL. Give the server another.");
-  if (isRemote(Object(given.value))) return [readRemoteEntry(name, given, restrictions, sources, context)];
-  if (!all.has("command")) diagnostics.error(given, 'This server has no "command". Name the program to start.');
-
-  const members = ownMembers(given, "server", diagnostics);
-  addTimeoutUnit(members, diagnostics);
-  const pathAt = (key: string, path: string | null | undefined): string | undefined =>
-    path ? entryPath(path, given.at(key), diagnostics) : undefined;
-  const envFile = pathAt("envFile", readFields({ envFile: SCALARS.envFile }, members, context).envFile);
-  const fromFile = envFile ? readEnvFile(envFile, given.at("envFile"), context) : [];
-  const env = [...sharedEnv, ...fromFile, ...readEnv(members.get("env"), context)];
-  const { args, ...others } = SCALARS;
+function readProcess(
+  server: ServerSettings,
+  project: string | undefined,
+  shared: Shared,
+  reading: EntryReading,
+): Partial<ServerSettings> {
+  const { given, entry, diagnostics, substitution } = reading;
+  const { command, args, cwd, envFile } = serverKeys;
+  const own = readFields({ command, cwd, envFile }, given, reading);
+  const pathAt = (key: "cwd" | "envFile"): string | undefined =>
+    own[key] ? entryPath(own[key], entry.at(key), project, diagnostics) : undefined;
+  const file = pathAt("envFile");
+  const all = [
+    ...shared.env,
+    ...(file ? readEnvFile(file, entry.at("envFile"), reading) : []),
+    ...readEnv(given.get("env"), reading),
+  ];
+  const variables = [...new Map(all.map((each) => [each.name, each])).values()];
+  const env = variables.flatMap(({ name, parts }) => (parts ? [[name, parts] as const] : []));
   // mcp-remote's usual entry names a variable of its own in an argument, which keeps the token out of `ps`.
-  const variables = env.map((entry) => entry.name);
-  const own: Entry = {
-    ...readFields(others, members, context),
-    ...substitution.sparing(variables, () => readFields({ args }, members, context)),
-  };
-  checkWorkers(own.workers, sources.workersPerServer, members.get("workers"), diagnostics);
-  if (own.command && !own.args?.length && /^[^\s/\\]+ /.test(own.command)) {
+  const words =
+    substitution.sparing(
+      env.map(([name]) => name),
+      () => readFields({ args }, given, reading).args,
+    ) ?? [];
+
+  if (!given.has("command")) diagnostics.error(entry, 'This server has no "command". Name the program to start.');
+  if (entry.origin.kind === "file" && words.length === 0 && /^[^\s/\\]+ /.test(own.command ?? ""))
     diagnostics.notice(
-      members.get("command"),
+      given.get("command"),
       'All of this is taken as the program\'s name. Put its arguments in "args".',
     );
-  }
-  const cwd = pathAt("cwd", own.cwd);
-  const project = projectOf(given.origin.folder);
-  if (!cwd && project && project !== process.cwd())
-    diagnostics.notice(
-      undefined,
-      `A server with no "cwd" starts in ${process.cwd()}, and in the editor in ${project}. If it needs the project, start the gateway there or give it a "cwd".`,
-    );
-  const tools = toolsOf(own, restrictions, given, diagnostics);
-  // With an isolation that could not be read, there is no telling whether the variables may name the caller.
-  const usable = members.has("isolation") && !own.isolation ? [] : env;
-  const server = toSettings(name, { ...own, ...tools, cwd }, usable, sources, diagnostics);
-  const sandbox = readSandbox(own, server, given, sources.file, context) ?? sources.defaults.sandbox;
-  return [{ server, sandbox }];
-}
-
-function namedEntries(lists: readonly Located[], diagnostics: Diagnostics): Map<string, Located> {
-  const entries = new Map<string, Located>();
-  for (const list of lists) {
-    if (!isRecord(list.value) && !(Array.isArray(list.value) && list.value.every(isRecord)))
-      diagnostics.error(list, 'Write an object with a key for each server: { "name": { "command": … } }.');
-    for (const [name, entry] of entriesOf(list)) {
-      const earlier = entries.get(name);
-      if (earlier) diagnostics.error(entry, `${earlier.place} has the same name. Rename or remove one.`);
-      else entries.set(name, entry);
-    }
-  }
-  return entries;
-}
-
-export function readServers(sources: ServerSources, context: ReadContext): Servers {
-  const { diagnostics } = context;
-  const lists = [...valuesOf(sources.layers, "mcpServers"), ...valuesOf(sources.layers, "servers")];
-  const { file } = sources;
-  const foreign = file && sources.command.length === 0 && clientServers(file);
-  if (foreign) lists.push(foreign);
-  if (file) noticeProjectServers(file, lists, diagnostics);
-  const entries = namedEntries(lists, diagnostics);
-  const sharedEnv = valuesOf(sources.layers, "env")
-    .reverse()
-    .flatMap((env) => readEnv(env, context));
-  const [command, ...args] = sources.command;
-
-  if (command === undefined && lists.length === 0) {
-    const elsewhere = file?.at("projects").members().size
-      ? " Claude Code's servers for one project are read when the gateway starts in that project's folder."
-      : "";
-    if (!sources.optional)
+  for (const { parts, given: where } of server.isolation && server.isolation !== "principal" ? variables : []) {
+    if (parts?.some((part) => typeof part !== "string"))
       diagnostics.error(
-        undefined,
-        `There is no server to serve: put its command after "--", or pass --config with a file that has "mcpServers".${elsewhere}`,
+        where,
+        `\${caller.…} needs a process for each caller. Set isolation to "principal" for the server ${quote(server.name)}.`,
       );
-    return { palette: false, entries: [], names: [LONE_SERVER] };
   }
-  if (command !== undefined && entries.size === 0) {
-    if (!command) diagnostics.error(undefined, 'The command after "--" is empty. Name the program to start.');
-    const own = { ...readFields(SCALARS, new Map(), context), command, args };
-    const lone = {
-      server: toSettings(LONE_SERVER, own, sharedEnv, sources, diagnostics),
-      sandbox: sources.defaults.sandbox,
-    };
-    return { palette: false, entries: [withIssuer(lone, undefined, sources, diagnostics)], names: [LONE_SERVER] };
+  const readsCallersFile = env.some(([, parts]) => parts.some((part) => typeof part === "object" && "file" in part));
+  return {
+    command: own.command && /^~[\\/]/.test(own.command) ? absolutePath("", own.command) : own.command,
+    args: words,
+    cwd: pathAt("cwd") ?? project,
+    explicitCwd: Boolean(own.cwd),
+    env: Object.fromEntries(env),
+    unsetEnv: variables.filter(({ parts }) => !parts).map(({ name }) => name),
+    secrets: secretsIn(env, isSecretName, [...shared.secrets, ...substitution.secrets]),
+    issuer: issuerFor(server, readsCallersFile, shared.settings, reading),
+  };
+}
+
+/** Gives undefined for an entry that is not served. */
+function readEntry(entry: Entry, shared: Shared, reading: EntryReading): ServerSettings | undefined {
+  const { name, written, leftOut, isRemote } = entry;
+  const { diagnostics, substitution } = reading;
+  const remote = isRemote ? shared.schema.remote : undefined;
+  if (readFields({ disabled: serverKeys.disabled }, entry.members, reading).disabled) return undefined;
+  const why = leftOut?.why ?? remote?.whySkipped(shared.settings, reading);
+  if (why)
+    return void diagnostics.notice(leftOut?.where ?? written, `Skipped, so ${quote(name)} is not served: ${why}`);
+  if (!/^[^\p{Cc}\p{Cs}]+$/u.test(name) || /^\.\.?$/.test(name))
+    diagnostics.error(written, "This name cannot stand in a URL. Give the server another.");
+  const common = readCommon(name, shared, reading);
+  const own = remote
+    ? remote.read(common, shared.settings, reading)
+    : readProcess(common, entry.project, shared, reading);
+  if (substitution.lacks.length > 0) return common;
+  return { ...common, ...own, secrets: distinctSecrets([...(own.secrets ?? []), ...substitution.secrets], own.cwd) };
+}
+
+/** A server that lacks a value keeps its name and its place in the lists, but nothing to start. */
+function withLacks(server: ServerSettings, { substitution: { lacks }, diagnostics }: EntryReading): ServerSettings {
+  for (const { where, message } of lacks)
+    diagnostics.notice(where, `The server ${quote(server.name)} cannot start. ${message}`);
+  return lacks.length === 0
+    ? server
+    : { ...server, command: "", lacks: [...new Set(lacks.map(({ message }) => message))].join(" ") };
+}
+
+function loneEntry([command = "", ...args]: readonly string[]): Entry {
+  const origin = { kind: "flag", folder: process.cwd(), describe: () => 'The command after "--"' } as const;
+  const members = new Located({ command, args }, origin).members();
+  return {
+    name: LONE_SERVER,
+    written: new Located({}, origin),
+    members,
+    isRemote: false,
+    project: undefined,
+    leftOut: undefined,
+  };
+}
+
+function checkNames(entries: readonly Entry[], servers: readonly ServerSettings[], diagnostics: Diagnostics): void {
+  for (const entry of entries) {
+    const first = entries.find(({ name }) => name === entry.name) ?? entry;
+    if (first !== entry)
+      diagnostics.error(entry.written, `${first.written.place} has the same name. Rename or remove one.`);
+    const prefix = servers.find(({ name }) => name === entry.name)?.prefix;
+    const rival =
+      prefix && servers.find((other) => other.name !== entry.name && (other.prefix ?? other.name) === prefix);
+    if (rival)
+      diagnostics.error(
+        entry.written.at("prefix"),
+        `The server ${quote(rival.name)} has this prefix too. Choose another.`,
+      );
   }
-  if (command !== undefined)
+}
+
+/** Reads the servers with the settings that are in force. */
+export function readServers(
+  sources: Sources,
+  { layers, entries = [], file }: Layers,
+  settings: Settings,
+  top: Reading,
+): ServerSettings[] {
+  const { schema, command = [], serversOptional } = sources;
+  const { diagnostics } = top;
+  if (command.length > 0 && entries[0])
     diagnostics.error(
-      lists[0],
+      entries[0].written,
       'There are servers here and a command after "--" too. Add the command to these servers, or leave them out.',
     );
-
-  const servers = [...entries].flatMap(([name, entry]) =>
-    readEntry(name, entry, sharedEnv, sources, { ...context, alwaysFill: true }).map((read) =>
-      withIssuer(read, entry, sources, diagnostics),
-    ),
-  );
-  if (servers.length === 0)
-    diagnostics.notice(lists[0], "No local server is enabled, so there is nothing to serve yet.");
-  for (const { server } of servers) {
-    const rival = servers.find(
-      ({ server: other }) => other !== server && (other.prefix ?? other.name) === server.prefix,
+  if (command.length === 0 && !settings.mergesServers && !serversOptional)
+    diagnostics.error(
+      undefined,
+      'There is no server to serve. Run "gatehouse import" or "gatehouse add", put a command after "--", or pass --config with a file that has "mcpServers".',
     );
-    if (!rival) continue;
-    const problem = `The server ${quote(rival.server.name)} has this prefix too. Choose another.`;
-    diagnostics.error(entries.get(server.name)?.at("prefix"), problem);
-  }
-  return { palette: true, entries: servers, names: [...entries.keys()] };
+
+  const { env: _readApart, ...defaultKeys } = schema.serverDefaults;
+  const defaults: Values = readFields(defaultKeys, top.given, top);
+  checkWorkers(defaults.workers, settings, top);
+  const forAll = { ...top, substitution: serversOptional ? top.substitution.forServer() : top.substitution };
+  const env = valuesOf(layers, "env")
+    .reverse()
+    .flatMap((given) => readEnv(given, forAll));
+  const shared = { schema, settings, defaults, env, secrets: forAll.substitution.secrets };
+
+  const isLone = command.length > 0 && entries.length === 0;
+  const read = (isLone ? [loneEntry(command)] : entries).flatMap((entry) => {
+    // A shell has already expanded a command's words.
+    const context = { ...top, substitution: top.substitution.forServer(), alwaysFill: !isLone };
+    const reading = { ...context, given: entry.members, entry: entry.written, file };
+    const server = readEntry(entry, shared, reading);
+    return server ? [{ server, reading }] : [];
+  });
+  if (read.length === 0 && settings.mergesServers)
+    diagnostics.notice(file, "No server is enabled, so there is nothing to serve yet.");
+
+  const whole = { ...settings, secretFiles: [...top.substitution.files] };
+  const servers = read.map(({ server, reading }) => {
+    for (const feature of schema.features) Object.assign(server, feature.deriveServer?.(server, whole, reading));
+    return withLacks(server, reading);
+  });
+  checkNames(entries, servers, diagnostics);
+  return servers;
 }

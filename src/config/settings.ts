@@ -1,13 +1,28 @@
-import type { TokenExchangeSettings } from "../features/remote/settings.js";
-import type { Sandbox } from "../features/sandbox/settings.js";
 import type { introspectionSchema, issuerSchema } from "./access-schema.js";
-import type { Limits } from "./limits-schema.js";
+import type { amounts, Limits, times } from "./limits-schema.js";
 import type { ruleSchema } from "./policy-schema.js";
-import type { fileSchema } from "./schema.js";
-import type { serverDefaults, serverSchema } from "./server-schema.js";
-import type { Checked } from "./values.js";
+import type { config, coreKeys } from "./schema.js";
+import type { serverDefaults, serverKeys } from "./server-schema.js";
+import type { Checked, Written } from "./values.js";
 
 // A key of the schema is a setting of the same name and type. Only those that are reshaped on loading stand here.
+
+/**
+ * The keys that the features declare, by feature. Each one's `settings.ts` adds a member to this interface, and its
+ * derived values to `Settings` or `ServerSettings`, so that they leave the types when the feature is deleted.
+ */
+export interface Declared {
+  core: Record<never, never>;
+}
+
+type Part = "keys" | "serverKeys" | "serverDefaults" | "rawServerKeys" | "remoteKeys" | "limits" | "timeLimits";
+type Intersection<Union> = (Union extends unknown ? (each: Union) => void : never) extends (all: infer All) => void
+  ? All
+  : never;
+type PartOf<Feature, Name extends Part> = Feature extends Record<Name, infer Keys> ? Keys : Record<never, never>;
+
+/** The keys of one part of every feature's declaration. */
+export type OfFeatures<Name extends Part> = Extract<Intersection<PartOf<Declared[keyof Declared], Name>>, object>;
 
 export type CallerClaim = { readonly caller: "subject" } | { readonly caller: "claim"; readonly name: string };
 
@@ -22,40 +37,33 @@ export interface CallerFile {
 /** A piece of a variable's or a header's value: text, or something that each caller's token fills in. */
 export type EnvPart = string | CallerClaim | CallerFile;
 
-export interface RemoteSettings {
-  readonly url: string;
-  /** By lower-case name. */
-  readonly headers: Readonly<Record<string, readonly EnvPart[]>>;
-  readonly tokenExchange: TokenExchangeSettings | undefined;
+/** A value that must not leave the server that it is given to. */
+export interface ServerSecret {
+  /** The variable or header that holds it. For one that stands elsewhere, the variable or file that it came from. */
+  readonly name: string;
+  readonly value: string;
 }
 
-type ServerKeys = Checked<Omit<typeof serverSchema.shape, keyof typeof serverDefaults> & typeof serverDefaults>;
+type DefaultsShape = typeof serverDefaults & OfFeatures<"serverDefaults">;
+type EntryShape = typeof serverKeys & Omit<DefaultsShape, "env"> & OfFeatures<"serverKeys">;
+type Reshaped = "args" | "cwd" | "env" | "envFile" | "type" | "disabled" | "timeout" | "idle" | "audience";
 
-export interface ServerSettings
-  extends Omit<
-    ServerKeys,
-    | "args"
-    | "cwd"
-    | "env"
-    | "envFile"
-    | "type"
-    | "disabled"
-    | "timeout"
-    | "idle"
-    | "audience"
-    | "sandbox"
-    | "sandboxEnabled"
-  > {
+export interface ServerSettings extends Omit<Checked<EntryShape>, Reshaped> {
   readonly name: string;
   readonly args: readonly string[];
   readonly cwd?: string | undefined;
+  /** False when it has no `cwd`, or only that of the project whose file names it. */
+  readonly explicitCwd: boolean;
   readonly env: Readonly<Record<string, readonly EnvPart[]>>;
+  /** Variables that it does not inherit from the gateway. */
+  readonly unsetEnv: readonly string[];
+  /** Without those of a caller's own file, which are read when that caller's process starts. */
+  readonly secrets: readonly ServerSecret[];
+  /** Why it cannot start here, with the remedy: a variable or a file is not to be had. Its `command` is then empty. */
+  readonly lacks?: string | undefined;
   readonly timeoutMs: number;
   readonly idleMs?: number | undefined;
   readonly audiences: readonly string[];
-  readonly sandbox?: Sandbox | undefined;
-  /** Present for a server at a URL, whose `command` is empty. */
-  readonly remote?: RemoteSettings;
 }
 
 export type IssuerSettings = Checked<typeof issuerSchema.shape>;
@@ -71,26 +79,16 @@ export interface RevokedSettings {
   readonly subjects: readonly string[];
 }
 
-/** Keys that become a setting of another name or form, or are passed on to the servers. */
+/** Keys of the core that become a setting of another name or form. */
 export const RESHAPED = [
-  ...([
-    "$schema",
-    "version",
-    "mcpServers",
-    "servers",
-    "limits",
-    "tlsCert",
-    "tlsKey",
-    "allowHost",
-    "allowOrigin",
-  ] as const),
-  ...(["issuer", "audience", "noAuth", "introspection", "revoked", "drainDelay", "auditFile", "noWatch"] as const),
-  "noCompress" as const,
+  ...(["$schema", "version", "tlsCert", "tlsKey", "allowHost", "allowOrigin", "issuer", "audience"] as const),
+  ...(["noAuth", "introspection", "revoked", "drainDelay", "noWatch", "noCompress"] as const),
 ];
 
 /** Flags, environment and file, merged and checked. Paths are absolute, and base URLs have no trailing slash. */
-export interface Settings
-  extends Omit<Checked<typeof fileSchema.shape>, (typeof RESHAPED)[number] | keyof typeof serverDefaults> {
+export interface Settings extends Omit<Checked<typeof coreKeys & OfFeatures<"keys">>, (typeof RESHAPED)[number]> {
+  /** Whether a tunnel stands between the clients and the listener. */
+  readonly tunnelled: boolean;
   readonly auth: boolean;
   readonly compress: boolean;
   /** Empty when the embedded issuer is in use. */
@@ -111,11 +109,36 @@ export interface Settings
   readonly drainDelayMs: number;
   readonly tls?: { readonly certFile: string; readonly keyFile: string } | undefined;
   readonly configFile?: string | undefined;
-  /** The other files that settings were read from. */
+  /** The project's folder, if that file is a project's own, as `.mcp.json` is. */
+  readonly project?: string | undefined;
+  /** Whether that file holds a key or a password as literal text. */
+  readonly configHoldsSecret: boolean;
+  /** The files, present or not, in which that file's client keeps more of what it forbids. */
+  readonly companionFiles: readonly string[];
+  /** The files, present or not, that values were to be read from, and the folders of callers' own files. */
   readonly secretFiles: readonly string[];
+  /** The files that features append to. No server may open them. */
+  readonly logFiles: readonly string[];
   readonly watch: boolean;
   /** True when the servers come from `mcpServers` and `/mcp` merges them; false for one command. */
-  readonly palette: boolean;
+  readonly mergesServers: boolean;
   readonly servers: readonly ServerSettings[];
   readonly limits: Limits;
+}
+
+type EntryOptions =
+  | Written<EntryShape & OfFeatures<"rawServerKeys">>
+  | (Partial<Written<Omit<EntryShape, "type">>> & Written<OfFeatures<"remoteKeys">>);
+
+/** What a program may pass to the gateway: the keys of the file, and `config` for a file's path. */
+export interface Options
+  extends Written<{ config: typeof config } & typeof coreKeys & DefaultsShape & OfFeatures<"keys">> {
+  mcpServers?: Record<string, EntryOptions> | undefined;
+  limits?: Written<typeof amounts & typeof times & OfFeatures<"limits"> & OfFeatures<"timeLimits">> | undefined;
+  /** @deprecated Write `mcpServers`. */
+  servers?: Record<string, EntryOptions> | undefined;
+  /** @deprecated Write `noAuth`. */
+  auth?: boolean | undefined;
+  /** @deprecated Write `noWatch`. */
+  watch?: boolean | undefined;
 }

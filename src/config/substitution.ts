@@ -1,33 +1,43 @@
 import { homedir } from "node:os";
 import { basename, dirname, join, sep } from "node:path";
 import { tracePath } from "../platform/paths.js";
-import { workspaceOf } from "./client-files.js";
+import { messageOf } from "../protocol/errors.js";
 import { readText } from "./config-file.js";
-import { absolutePath, type Diagnostics, homeOf, isRecord, type Located } from "./located.js";
+import { type Diagnostics, isPassingFault, type Place } from "./diagnostics.js";
+import { absolutePath, homeOf, isRecord, type Located } from "./located.js";
 import { isOwnVariable } from "./names.js";
-import type { CallerClaim, CallerFile, EnvPart } from "./settings.js";
+import { isSecretName } from "./secret-values.js";
+import type { CallerClaim, CallerFile, EnvPart, ServerSecret } from "./settings.js";
 
 const PLACEHOLDER = /(\$\$\{|\$\{file:(?:[^{}]|\$\{[^{}]*\})*\}|\$\{[^{}]*\}|\$\{)/;
 const CALLER_PLACEHOLDER = /(\$\{caller\.[^{}]*\})/;
 const VARIABLE = /^(?:env:)?([A-Za-z_][\w()]*)(?::-(.*))?$/s;
 
-/** A secret that is kept in a file, as Docker, Kubernetes and systemd keep them. */
-export function readSecretFile(path: string, namedAt: Located | string, diagnostics: Diagnostics): string | undefined {
-  return readText(path, namedAt, diagnostics)?.replace(/\r?\n$/, "");
+/** Text that comes through a substitution unchanged. */
+export function asWritten(text: string): string {
+  return text.replaceAll("${", () => "$${");
 }
 
 /** Fills in `${…}`, in one pass. Each method gives undefined for a value that it could not fill. */
 export class Substitution {
-  /** Every file that was named for its content, and every folder of callers' own files. */
-  readonly files = new Set<string>();
+  /** The values that came from a file, or from a variable with a secret's name. */
+  readonly secrets: ServerSecret[] = [];
+  /** For one server's substitution, what was not to be had. */
+  readonly lacks: { readonly where: Place; readonly message: string }[] = [];
   #serversOwn: ReadonlySet<string> = new Set();
 
-  /** With `lenient`, a value that is not to be had is left out in silence: its server will not be started. */
+  /** `files` gathers every file that is named for its content, and every folder of callers' own files. */
   constructor(
     private readonly env: NodeJS.ProcessEnv,
     private readonly diagnostics: Diagnostics,
-    readonly lenient = false,
+    readonly files = new Set<string>(),
+    private readonly isServers = false,
   ) {}
+
+  /** One in which a variable or file that is not to be had is no error, but stops that server alone. */
+  forServer(): Substitution {
+    return new Substitution(this.env, this.diagnostics, this.files, true);
+  }
 
   /** Runs `read`, in which a `${NAME}` that only the server has stays as written, for the server to fill in. */
   sparing<T>(serversOwn: readonly string[], read: () => T): T {
@@ -76,11 +86,30 @@ export class Substitution {
         `${name} is the gateway's own, and is never passed on. Use a variable with another name.`,
       );
     const value = this.has(name) ? this.env[name] : undefined;
+    if (value && isSecretName(name)) this.secrets.push({ name, value });
     if (fallback !== undefined) return value || fallback;
     return (
       value ??
-      this.#lacking(given, `The variable ${name} is not set. Set it where the gateway starts, or write the value here.`)
+      this.lack(given, `The variable ${name} is not set. Set it where the gateway starts, or write the value here.`)
     );
+  }
+
+  /** A file's text without its final newline, which is how Docker, Kubernetes and systemd keep a secret. */
+  fileText(path: string, where: Place): string | undefined {
+    this.files.add(path);
+    try {
+      return readText(path).replace(/\r?\n$/, "");
+    } catch (error) {
+      // The reload is then tried again, and the server goes on as it is.
+      if (isPassingFault(error)) return void this.diagnostics.error(where, messageOf(error), error);
+      return this.lack(where, messageOf(error));
+    }
+  }
+
+  lack(where: Place, message: string): undefined {
+    if (!this.isServers) return this.#refuse(where, message);
+    this.lacks.push({ where, message });
+    return undefined;
   }
 
   #fill(placeholder: string, given: Located): EnvPart | undefined {
@@ -97,17 +126,16 @@ export class Substitution {
     if (this.#serversOwn.has(inside) && !this.has(inside)) return placeholder;
     if (inside === "userHome") return homedir();
     if (inside === "pathSeparator" || inside === "/") return sep;
-    if (inside === "workspaceFolder" || inside === "workspaceFolderBasename") {
-      const folder = this.#workspace(given);
-      return folder && inside === "workspaceFolderBasename" ? basename(folder) : folder;
-    }
+    // Where there is a project, the file's translation has already put it in.
+    if (/^workspace(Folder|FolderBasename|Path)$/.test(inside))
+      return this.lack(given, `${placeholder} has no meaning in a file outside a project. Write the folder's path.`);
     if (placeholder === "${" && String(given.value).includes("${{"))
-      return this.#lacking(
+      return this.lack(
         given,
         `\${{ … }} is a secret that only Continue can look up. Put it in a variable and write \${NAME}.`,
       );
     if (/^input:[\w.-]+$/.test(inside))
-      return this.#lacking(
+      return this.lack(
         given,
         `${placeholder} asks an editor to prompt for a value, which a gateway cannot do. Put the value in a variable and write \${NAME}.`,
       );
@@ -121,7 +149,7 @@ export class Substitution {
 
   #file(given: Located): string | CallerFile | undefined {
     const parts = this.parts(given);
-    if (!parts || this.lenient) return undefined;
+    if (!parts) return undefined;
     const { GATEHOUSE_SECRET_FILE, GATEHOUSE_PREVIOUS_SECRET_FILE } = this.env;
     const own = [join(homeOf(this.env), "secret.json"), GATEHOUSE_SECRET_FILE, GATEHOUSE_PREVIOUS_SECRET_FILE];
     const forbidden = own.flatMap((file) => (file ? tracePath(absolutePath(process.cwd(), file)).real : []));
@@ -129,9 +157,10 @@ export class Substitution {
     const path = absolutePath(given.origin.folder, parts.join(""));
     if (forbidden.includes(tracePath(path).real))
       return this.#refuse(given, `${path} holds the gateway's own secret, which is never passed on. Use another file.`);
-    this.files.add(path);
-    const text = readSecretFile(path, given, this.diagnostics);
-    return text?.includes("\0") ? this.#refuse(given, `${path} holds a NUL character. Save it as UTF-8 text.`) : text;
+    const text = this.fileText(path, given);
+    if (text?.includes("\0")) return this.lack(given, `${path} holds a NUL character. Save it as UTF-8 text.`);
+    if (text) this.secrets.push({ name: basename(path), value: text });
+    return text;
   }
 
   #callerFile(given: Located, parts: readonly EnvPart[], forbidden: string[]): CallerFile | undefined {
@@ -144,23 +173,8 @@ export class Substitution {
     return { file: [start.slice(0, -1), ...(parts.slice(firstGap) as (string | CallerClaim)[])], forbidden };
   }
 
-  #workspace(given: Located): string | undefined {
-    const workspace = workspaceOf(given.origin.folder);
-    if (workspace === undefined)
-      return this.#lacking(
-        given,
-        `\${workspaceFolder} has no meaning in a file outside a project. Write the folder's path.`,
-      );
-    this.diagnostics.notice(undefined, `\${workspaceFolder} is taken to be ${workspace}.`);
-    return workspace;
-  }
-
-  #lacking(given: Located, message: string): undefined {
-    return this.lenient ? undefined : this.#refuse(given, message);
-  }
-
-  #refuse(given: Located, message: string): undefined {
-    this.diagnostics.error(given, message);
+  #refuse(where: Place, message: string): undefined {
+    this.diagnostics.error(where, message);
     return undefined;
   }
 }

@@ -1,8 +1,6 @@
 /** What a reader wants to do. `--help` and the reference page are both grouped by these. */
 export interface Topic {
   readonly title: string;
-  /** Subcommands, by name. */
-  readonly commands: readonly string[];
   /** Settings that have a flag, by key. */
   readonly keys: readonly string[];
 }
@@ -10,12 +8,10 @@ export interface Topic {
 const GUIDES: readonly Topic[] = [
   {
     title: "Share my servers with a hosted agent",
-    commands: ["invite", "token", "status"],
     keys: ["config", "env", "remoteServers", "tunnel", "publicUrl", "login", "compress", "noCompress", "disclosure"],
   },
   {
     title: "Keep them safe",
-    commands: ["access", "revoke", "approvals", "approve", "deny", "pins"],
     keys: [
       ...["ask", "adminPort", "sandbox", "pinTools", "isolation"],
       ...["validateArguments", "allowRoots", "auditFile", "limits"],
@@ -23,7 +19,6 @@ const GUIDES: readonly Topic[] = [
   },
   {
     title: "Run replicas for a team",
-    commands: ["check", "reload"],
     keys: [
       ...["host", "port", "tlsCert", "tlsKey", "allowHost", "trustProxy", "issuer", "audience", "scopes"],
       ...["workers", "advertiseUrl", "redisUrl", "drainDelay", "adminHost"],
@@ -31,9 +26,9 @@ const GUIDES: readonly Topic[] = [
   },
 ];
 
-/** The topics of these subcommands and keys, in order. The last has all that no other names. */
-export function topicsOf(all: Omit<Topic, "title">): Topic[] {
-  const rest = (kind: keyof typeof all): string[] =>
-    all[kind].filter((name) => !GUIDES.some((guide) => guide[kind].includes(name)));
-  return [...GUIDES, { title: "Everything else", commands: rest("commands"), keys: rest("keys") }];
+/** The topics of these keys, in order. The last has all that no other names. */
+export function topicsOf(all: readonly string[]): Topic[] {
+  const guides = GUIDES.map(({ title, keys }) => ({ title, keys: keys.filter((key) => all.includes(key)) }));
+  const rest = all.filter((key) => !guides.some(({ keys }) => keys.includes(key)));
+  return [...guides, { title: "Everything else", keys: rest }];
 }

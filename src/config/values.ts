@@ -109,16 +109,33 @@ export function group<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Sh
   });
 }
 
-/** What help and the reference page need to know of a setting, beside its type and description. */
+/** What there is to know of a setting, beside its type and description. */
 export interface Usage {
   /** The flag's placeholder, or true for a switch. A setting without it has no flag and no variable. */
   readonly flag?: string | true;
   readonly repeatable?: true;
   /** What holds when a setting with no fixed default is left out. */
   readonly otherwise?: string;
+  /** Whether a reload applies it. Left out, a top-level key waits for a restart and a limit does not. */
+  readonly reload?: boolean;
+  /** For a key of a server's entry: it is about the process, so a remote server does not have it. */
+  readonly local?: true;
+  /** Setting it puts a tunnel in front of the listener. */
+  readonly tunnels?: true;
+  /** For a key that other programs have too: whether a value is meant for the gateway. */
+  readonly isOurs?: (value: unknown) => boolean;
 }
 
-export const USAGE = new WeakMap<z.ZodType, Usage>();
+/** One setting, as help and the reference page show it. */
+export interface Description extends Usage {
+  readonly key: string;
+  readonly description: string;
+  readonly fallback: string | undefined;
+}
+
+export type Shape = Readonly<Record<string, z.ZodType>>;
+
+const USAGE = new WeakMap<z.ZodType, Usage>();
 
 export function setting<Type extends z.ZodType>(type: Type, description: string, usage: Usage = {}): Type {
   const described = type.describe(description);
@@ -126,5 +143,20 @@ export function setting<Type extends z.ZodType>(type: Type, description: string,
   return described;
 }
 
+export function usageOf(type: z.ZodType | undefined): Usage {
+  return (type && USAGE.get(type)) ?? {};
+}
+
+export function describeKeys(shape: Shape): Description[] {
+  return Object.entries(shape).map(([key, type]) => {
+    const usage = usageOf(type);
+    const fallback = type instanceof z.ZodPrefault ? String(type.def.defaultValue) : usage.otherwise;
+    return { ...usage, key, description: type.description ?? "", fallback };
+  });
+}
+
 /** The settings that a shape stands for, once it is checked. */
 export type Checked<Shape extends z.ZodRawShape> = Readonly<z.output<z.ZodObject<Shape>>>;
+
+/** The same, as a program may write them. */
+export type Written<Shape extends z.ZodRawShape> = z.input<z.ZodObject<Shape>>;

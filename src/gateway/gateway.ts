@@ -278,7 +278,8 @@ export class Gateway {
 
   /** A lone server is started in any case, so that a wrong command shows at once. */
   #warmUp({ settings, upstream }: Backend): void {
-    if (!settings.lazy && (settings.isolation !== "principal" || !this.#routes.settings.palette)) upstream.warmUp();
+    if (!settings.lazy && (settings.isolation !== "principal" || !this.#routes.settings.mergesServers))
+      upstream.warmUp();
   }
 
   #remove(backend: Backend): void {

@@ -25,8 +25,8 @@ export class RoutingTable {
     this.policy = new Policy(settings.policy, settings);
     this.limits = settings.limits;
     for (const [name, backend] of backends)
-      this.#views.set(settings.palette ? name : undefined, new SingleView(backend, this.policy));
-    if (settings.palette) this.#views.set(undefined, new PaletteView(backends, this.policy, settings));
+      this.#views.set(settings.mergesServers ? name : undefined, new SingleView(backend, this.policy));
+    if (settings.mergesServers) this.#views.set(undefined, new PaletteView(backends, this.policy, settings));
   }
 
   serves(endpoint: string | undefined): boolean {

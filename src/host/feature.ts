@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import type { FastifyPluginAsync } from "fastify";
 import type { TokenVerifier } from "../auth/issuers/token-verifier.js";
+import type { FeatureSettings } from "../config/feature-settings.js";
 import type { Settings } from "../config/settings.js";
 import type { Guard } from "../gateway/guard.js";
 import type { OwnTools } from "../gateway/own-tools.js";
@@ -17,6 +18,7 @@ export const HELP_TOPICS = ["Set up", "Give access", "Decide", "Look"] as const;
 
 /** What `features/<name>/index.ts` exports. That file is always loaded, so it imports the rest on demand. */
 export interface Feature {
+  readonly settings?: FeatureSettings;
   /** Its entries of the error catalogue. */
   readonly errors?: Readonly<Record<string, ErrorEntry>>;
   /** Its subcommands, by name. */

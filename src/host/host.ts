@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import type { Logger } from "pino";
 import type { Authenticator } from "../auth/tokens/authenticator.js";
 import type { HopSender } from "../cluster/hop-sender.js";
+import type { Schema } from "../config/schema.js";
 import type { Settings } from "../config/settings.js";
 import type { Gateway } from "../gateway/gateway.js";
 import type { PublicServer } from "../http/public-server.js";
@@ -35,6 +36,8 @@ export interface Host extends OfflineHost {
 
 /** What a feature's subcommand is given. */
 export interface Cli {
+  /** The settings of the core and of every feature. */
+  readonly schema: Schema;
   /** Lets a server's command follow `command`'s own flags and required arguments, with or without `--`. */
   acceptServerCommand(command: Command): void;
   /** That server's command. It is known once the subcommand's action runs. */

@@ -63,9 +63,9 @@ export class Endpoints {
     const settings = this.options.settings();
     const { publicUrl, port } = this.options.address;
     if (this.#known?.settings !== settings || this.#known.publicUrl !== publicUrl || this.#known.port !== port) {
-      const { palette, servers, audiences } = settings;
+      const { mergesServers, servers, audiences } = settings;
       const endpoints = new Map<string | undefined, Endpoint>([[undefined, this.#describe(undefined, audiences)]]);
-      for (const server of palette ? servers : [])
+      for (const server of mergesServers ? servers : [])
         endpoints.set(server.name, this.#describe(server.name, server.audiences));
       this.#known = { settings, publicUrl, port, endpoints };
     }

@@ -51,12 +51,12 @@ export function exposuresOf(settings: Settings): Exposure[] {
   });
 }
 
-function guardedFiles({ secret, secretPath, home, configFile, secretFiles, tls, audit, auth }: Settings) {
+function guardedFiles({ secret, secretPath, home, configFile, secretFiles, tls, logFiles, auth }: Settings) {
   return [
     ["the secret", secretPath || (secret === undefined ? secretFile(home) : VARIABLES)],
     ["the configuration", configFile],
     ["the TLS key", tls?.keyFile],
-    ["the audit log", audit?.file],
+    ...logFiles.map((file) => ["the audit log", file] as const),
     ["the revocations", auth && home],
     ...secretFiles.filter((file) => file !== secretPath).map((file) => ["a file of keys", file] as const),
   ] as const;

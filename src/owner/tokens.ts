@@ -38,7 +38,7 @@ export function endpointUrl(settings: Settings, server: string | undefined): str
     throw new SetupError("port 0 says nothing of the audience. Give --port or --public-url.");
   if (server === "") throw new SetupError("the server's name is empty. Name one, or leave it out for /mcp.");
   const names = settings.servers.map(({ name }) => name);
-  if (server !== undefined && settings.palette && !names.includes(server)) {
+  if (server !== undefined && settings.mergesServers && !names.includes(server)) {
     throw new SetupError(
       `the configuration has no server ${quote(server)}. It has ${names.map(quote).join(", ") || "none"}.`,
     );

@@ -52,7 +52,7 @@ function secretsIn(server: ServerSettings, values: Values, fromFiles: readonly S
     if (server.remote) return credentialsIn(name, value).map((each) => ({ name, value: each }));
     return SECRET_VARIABLE.test(name) ? [{ name, value }] : [];
   });
-  const whole = [...named, ...fromFiles, ...((server as { secrets?: Secret[] }).secrets ?? [])]
+  const whole = [...named, ...fromFiles, ...server.secrets]
     .map(({ name, value }) => ({ name, value: value.trim() }))
     .filter(({ value }) => value !== "" && !isPath(value, server.cwd));
   const passwords = Object.entries(values).flatMap(([name, value]) =>

@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
-import { loadSettings } from "../../src/config/load-settings.ts";
 import { newSecret, projectPath } from "../support/index.js";
+import { loadSettings } from "../support/settings.js";
 import { startApiServer } from "./kubernetes.js";
 import { run, startRedis } from "./programs.js";
 

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
-import { loadSettings } from "../../src/config/load-settings.ts";
 import { fixture, runGatehouse, startGateway } from "../support/index.js";
+import { loadSettings } from "../support/settings.js";
 import { eventually } from "./programs.js";
 import { isolatedUser, TURNS } from "./real-clients.js";
 import { startModel } from "./stand-in-model.js";

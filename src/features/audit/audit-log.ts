@@ -30,10 +30,10 @@ export class AuditLog implements RefusalWriter {
     this.#log = log.child({}, { level: "error" });
   }
 
-  /** Throws, and changes nothing, if the file cannot be written. With no settings, nothing is recorded. */
-  use(settings: Settings["audit"]): void {
-    const file = settings?.file === undefined ? undefined : this.#open(settings.file);
-    this.#settings = settings;
+  /** Throws, and changes nothing, if the file cannot be written. With no file, nothing is recorded. */
+  use({ auditFile, audit }: Settings): void {
+    const file = auditFile === undefined ? undefined : this.#open(auditFile);
+    this.#settings = auditFile === undefined ? undefined : (audit ?? {});
     if (file?.path === this.#file?.path) return;
     // The reload that turns the log off, or moves it, is the last entry of the old file.
     this.record({ event: "reload", outcome: "ok" });

@@ -1,8 +1,10 @@
 import type { Extension, Feature } from "../../host/feature.js";
 import type { OfflineHost } from "../../host/host.js";
+import { settings } from "./settings.js";
 
 export const audit: Feature = {
-  enabled: (settings) => settings.audit !== undefined || settings.configFile !== undefined,
+  settings,
+  enabled: ({ auditFile, configFile }) => auditFile !== undefined || configFile !== undefined,
   start,
   // A file that cannot be written must not stand in the way of a revocation.
   offline: (host) => start(host).catch(() => ({})),
@@ -10,7 +12,7 @@ export const audit: Feature = {
 
 async function start({ settings, events, log }: OfflineHost): Promise<Extension> {
   const writer = new (await import("./audit-log.js")).AuditLog(log);
-  writer.use(settings().audit);
+  writer.use(settings());
   events.on("audit", (entry) => writer.record(entry));
-  return { writer, reconfigure: (next) => writer.use(next.audit), close: () => writer.flush() };
+  return { writer, reconfigure: (next) => writer.use(next), close: () => writer.flush() };
 }

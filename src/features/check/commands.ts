@@ -23,7 +23,7 @@ export function checkCommand(cli: Cli): Command {
     .option("--json", "print the report as JSON")
     .allowExcessArguments()
     .addHelpText("after", NOTES);
-  addSettingFlags(command, ["config", "env", "dialect", "timeout", "allowRoots"]);
+  addSettingFlags(command, cli.schema, ["config", "env", "dialect", "timeout", "allowRoots"]);
   for (const option of command.options) {
     if (option.long === "--timeout")
       option.description = `how long to wait for a start, a result or progress (default: ${DEFAULT_TIMEOUT})`;
@@ -31,6 +31,12 @@ export function checkCommand(cli: Cli): Command {
   cli.acceptServerCommand(command);
   return command.action(async (flags: CheckFlags) => {
     const { runCheck } = await import("./run-check.js");
-    await runCheck(flags, command.args, { flags: givenFlags(command), command: cli.serverCommand, env: process.env });
+    const { schema, serverCommand } = cli;
+    await runCheck(flags, command.args, {
+      schema,
+      flags: givenFlags(command, schema),
+      command: serverCommand,
+      env: process.env,
+    });
   });
 }

@@ -39,7 +39,7 @@ async function invite({ settings, address, ledger, secrets }: ActionContext, inp
   const { subject, scopes = [], server, readOnly, ttlMs = INVITATION_MINUTES * 60_000 } = input;
   if (address.learned && address.publicUrl === undefined)
     throw new SetupError("the tunnel has no URL yet, and a code works for one URL only. Try again in a moment.");
-  if (server !== undefined && !settings().palette && settings().servers.length > 0)
+  if (server !== undefined && !settings().mergesServers && settings().servers.length > 0)
     throw new SetupError("the running gateway serves one command, at /mcp alone. Leave out --server.");
   if (subject?.trim() === "") throw new SetupError("the subject is empty. Name who the code is for, or leave it out.");
   const url = endpointUrl({ ...settings(), publicUrl: address.url }, server);

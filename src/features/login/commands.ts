@@ -44,7 +44,7 @@ export function inviteCommand(cli: Cli): Command {
 
 async function inviteBy(cli: Cli, { publicUrl, ...flags }: InviteFlags, request: InviteRequest): Promise<Invite> {
   if (publicUrl === undefined) return inviteAt(await runningGateway(flags), request);
-  const sources = { flags: { publicUrl }, env: process.env, serversOptional: true };
+  const sources = { schema: cli.schema, flags: { publicUrl }, env: process.env, serversOptional: true };
   const { gateway, settings } = await TokenMinter.open(sources, loadSettings(sources).settings, cli.offline);
   if (gateway) return inviteAt(new ControlClient(gateway.client.socket, gateway.client.waitMs), request);
   return cli.offline<LoginActions, Invite>(settings, (owner) => owner.ask("invite", request));

@@ -1,5 +1,6 @@
 import type { Feature } from "../../host/feature.js";
 import { Code, entry } from "../../protocol/error-catalogue.js";
+import { settings } from "./settings.js";
 
 declare module "../../protocol/error-catalogue.js" {
   interface Catalogue {
@@ -8,6 +9,7 @@ declare module "../../protocol/error-catalogue.js" {
 }
 
 export const login: Feature = {
+  settings,
   errors: {
     login_refused: entry(
       400,

@@ -40,8 +40,8 @@ function endpointOf({ settings, http: { endpoints }, address }: Host, named: str
   const alias = address.aliases.find((base) => `${spelt}/`.startsWith(`${base}/`));
   const resource = alias ? address.url + spelt.slice(alias.length) : spelt;
   if (resource === address.url || resource === new URL(address.url).origin) return endpoints.find(undefined);
-  const { palette, servers } = settings();
-  const names = palette ? servers.map(({ name }) => name) : [];
+  const { mergesServers, servers } = settings();
+  const names = mergesServers ? servers.map(({ name }) => name) : [];
   return [undefined, ...names].map((name) => endpoints.find(name)).find(({ url }) => url === resource);
 }
 

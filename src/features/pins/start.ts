@@ -5,7 +5,7 @@ import { pinActions, pinnedServers } from "./actions.js";
 import { ToolPins } from "./tool-pins.js";
 
 export function start({ gateway, ledger, events, settings }: Host): Extension {
-  const pins = new ToolPins(ledger, settings().palette, {
+  const pins = new ToolPins(ledger, settings().mergesServers, {
     withheld: (entry) => events.emit("audit", { event: "pin", ...entry }),
     accepted() {
       for (const { name } of pinnedServers(gateway)) gateway.announceTools(name);

@@ -78,7 +78,7 @@ export class ToolPins implements Guard {
 
   constructor(
     readonly ledger: Ledger,
-    readonly palette: boolean,
+    readonly mergesServers: boolean,
     readonly events: PinEvents,
   ) {}
 
@@ -170,7 +170,7 @@ export class ToolPins implements Guard {
   #keyOf({ settings }: PinnedServer): string {
     let key = this.#keys.get(settings);
     if (key === undefined) {
-      key = this.palette ? `server:${settings.name}` : `command:${sha256(serverIdentity(settings))}`;
+      key = this.mergesServers ? `server:${settings.name}` : `command:${sha256(serverIdentity(settings))}`;
       this.#keys.set(settings, key);
     }
     return key;

@@ -1,9 +1,10 @@
 import type { IssuerClient } from "../../auth/issuers/issuer-client.js";
-import type { RemoteSettings, ServerSettings } from "../../config/settings.js";
+import type { ServerSettings } from "../../config/settings.js";
 import type { Caller } from "../../protocol/caller.js";
 import { GatewayError, quote } from "../../protocol/errors.js";
 import type { Log } from "../../protocol/log.js";
 import { fillValues } from "../../upstream/caller-values.js";
+import type { RemoteSettings } from "./settings.js";
 import { HEADER_VALUE } from "./settings.js";
 import { TokenExchange } from "./token-exchange.js";
 

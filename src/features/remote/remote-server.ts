@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import type { Limits } from "../../config/limits-schema.js";
-import type { RemoteSettings, ServerSettings } from "../../config/settings.js";
+import type { ServerSettings } from "../../config/settings.js";
 import type { JsonObject } from "../../json/json-object.js";
 import type { Call } from "../../protocol/call.js";
 import { type Caller, NOBODY } from "../../protocol/caller.js";
@@ -24,6 +24,7 @@ import { RemoteEndpoint } from "./endpoint.js";
 import { SessionLost, unreachable } from "./failures.js";
 import type { RemoteSession } from "./session.js";
 import { OWN, type RemoteEvents, RemoteSessions, type Slot } from "./sessions.js";
+import type { RemoteSettings } from "./settings.js";
 
 const SWEEP_MS = 1000;
 /** How long a failure is remembered after its back-off, so that the next one is longer. */

@@ -1,30 +1,30 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import * as z from "zod";
-import { projectOf } from "../../config/client-files.js";
+import { withFolders } from "../../config/clients/entries.js";
+import { projectOf } from "../../config/clients/places.js";
+import type { EntryReading } from "../../config/feature-settings.js";
 import { type Fields, type ReadContext, readFields } from "../../config/fields.js";
 import { absolutePath, type Located } from "../../config/located.js";
-import type { serverSchema } from "../../config/server-schema.js";
 import type { ServerSettings, Settings } from "../../config/settings.js";
 import { text } from "../../config/values.js";
-import type { Sandbox, SandboxLists } from "./settings.js";
+import type { Sandbox, SandboxKeys, SandboxLists } from "./settings.js";
 
 export type SandboxRequest = "off" | "minimal" | SandboxLists;
 
 /** What a server's entry asks for, in our words or in VS Code's. */
 export function readSandbox(
-  { sandbox, sandboxEnabled }: Fields<typeof serverSchema.shape>,
+  { sandbox, sandboxEnabled }: Fields<SandboxKeys>,
   server: ServerSettings,
-  entry: Located,
-  file: Located | undefined,
-  context: ReadContext,
+  context: EntryReading,
 ): SandboxRequest | undefined {
+  const { entry, file } = context;
   const { folder } = entry.origin;
   if (sandbox === undefined && sandboxEnabled) {
     const named = server.args
       .map((arg) => resolve(server.cwd ?? "", arg))
       .filter((path, at) => server.args[at] && existsSync(path));
-    const readable = [projectOf(folder), server.cwd, ...named].filter((path) => path !== undefined);
+    const readable = [...new Set([projectOf(entry.origin), server.cwd, ...named])].filter((path) => path !== undefined);
     return fromVsCode(entry.at("sandboxEnabled"), [entry.at("sandbox"), file?.at("sandbox")], readable, context);
   }
   if (typeof sandbox !== "object") return sandbox;
@@ -40,16 +40,16 @@ export function sandboxOf(
   server: ServerSettings,
   settings: Settings,
 ): Sandbox | undefined {
-  if (request === "off" || (request === undefined && settings.tunnel === undefined)) return undefined;
-  const { home, configFile, secretFiles, tls, audit, palette } = settings;
-  const hidden = [home, configFile, ...secretFiles, tls?.keyFile, audit?.file].filter((path) => path !== undefined);
+  if (request === "off" || (request === undefined && !settings.tunnelled)) return undefined;
+  const { home, configFile, secretFiles, tls, logFiles, mergesServers } = settings;
+  const hidden = [home, configFile, ...secretFiles, tls?.keyFile, ...logFiles].filter((path) => path !== undefined);
   return {
     lists: typeof request === "object" ? request : undefined,
     byDefault: request === undefined,
     hidden: [...new Set(hidden)].sort(),
     gatewayHome: home,
-    auditFile: audit?.file,
-    identity: palette ? JSON.stringify([configFile, server.name]) : serverIdentity(server),
+    auditFile: logFiles[0],
+    identity: mergesServers ? JSON.stringify([configFile, server.name]) : serverIdentity(server),
   };
 }
 
@@ -74,10 +74,12 @@ function fromVsCode(
   readable: readonly string[],
   context: ReadContext,
 ): SandboxLists {
-  const all = rules.map((given) => readFields(VS_CODE_RULES, given?.members() ?? new Map(), context));
+  const all = rules.map((given) =>
+    readFields(VS_CODE_RULES, given?.with(withFolders(given.value, given.origin)).members() ?? new Map(), context),
+  );
   const { folder } = enabled.origin;
   const absolute = (paths: readonly string[]): string[] =>
-    paths.map((path) => absolutePath(projectOf(folder) ?? folder, path));
+    paths.map((path) => absolutePath(projectOf(enabled.origin) ?? folder, path));
   const denied = (key: "denyRead" | "denyWrite"): string[] => all.flatMap((each) => each.filesystem?.[key] ?? []);
   if ([...denied("denyRead"), ...denied("denyWrite")].some((path) => /[*?]/.test(path)))
     context.diagnostics.error(enabled, "A sandbox here cannot deny paths by a pattern. Name each file or folder.");

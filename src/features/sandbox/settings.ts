@@ -1,25 +1,75 @@
+import * as z from "zod";
+import type { FeatureSettings } from "../../config/feature-settings.js";
+import { readFields } from "../../config/fields.js";
 import { isRecord } from "../../config/located.js";
 import { nearest } from "../../config/spelling.js";
 import { choice, group, oneOrMore, setting, text, toggle } from "../../config/values.js";
+import { readSandbox, sandboxOf } from "./read-settings.js";
 
 const MODES = ["off", "minimal"] as const;
 
-export const sandboxMode = choice(...MODES);
+const sandboxMode = choice(...MODES);
 
-export const sandboxListsSchema = group({
+const sandboxListsSchema = group({
   read: setting(oneOrMore(text).optional(), "Files and folders that the server can read."),
   write: setting(oneOrMore(text).optional(), "Files and folders that it can read and change."),
   network: setting(toggle.prefault(false), "Give it the machine's whole network, loopback included."),
 });
 
 /** Other programs have a key `sandbox` too. A value that is close to one of ours is ours, so that a slip is an error. */
-export function isOwnSandbox(value: unknown): boolean {
+function isOwnSandbox(value: unknown): boolean {
   if (typeof value === "string") return value.includes("${") || nearest(value, MODES) !== undefined;
   if (!isRecord(value)) return false;
   const keys = Object.keys(sandboxListsSchema.shape);
   const members = Object.entries(value);
   return members.length === 0 || members.some(([key, member]) => nearest(key, keys) && !isRecord(member));
 }
+
+const declared = {
+  keys: {
+    sandbox: setting(
+      sandboxMode.optional(),
+      "off, or minimal to keep servers from the gateway's files and processes.",
+      {
+        flag: "<mode>",
+        otherwise: "off; minimal with a tunnel",
+        reload: true,
+        isOurs: isOwnSandbox,
+      },
+    ),
+  },
+  rawServerKeys: {
+    sandbox: setting(
+      z.union([sandboxListsSchema, z.string().pipe(sandboxMode)]).optional(),
+      "off, minimal, or an object that lists all that it may use.",
+      { otherwise: "the top-level setting", local: true, isOurs: isOwnSandbox },
+    ),
+    sandboxEnabled: setting(toggle.optional(), "VS Code's key. It confines the server by the nearest lists.", {
+      local: true,
+    }),
+  },
+};
+
+export type SandboxKeys = typeof declared.rawServerKeys;
+
+declare module "../../config/settings.js" {
+  interface Declared {
+    sandbox: typeof declared;
+  }
+  interface ServerSettings {
+    readonly sandbox?: Sandbox | undefined;
+  }
+}
+
+export const settings: FeatureSettings = {
+  ...declared,
+
+  deriveServer(server, gateway, reading) {
+    if (!reading.given.has("command")) return undefined;
+    const own = readSandbox(readFields(declared.rawServerKeys, reading.given, reading), server, reading);
+    return { sandbox: sandboxOf(own ?? gateway.sandbox, server, gateway) };
+  },
+};
 
 /** The paths are absolute. Only VS Code's rules deny any. */
 export interface SandboxLists {

@@ -1,6 +1,8 @@
 import type { Feature } from "../../host/feature.js";
+import { settings } from "./settings.js";
 
 export const search: Feature = {
+  settings,
   enabled: ({ disclosure, configFile }) => disclosure === "search" || configFile !== undefined,
   async start({ settings }) {
     const { ToolSearch } = await import("./search-tools.js");

@@ -43,7 +43,7 @@ export class PaletteSurvey {
 
   async measure(): Promise<Palette> {
     const { backends, settings } = this.gateway.routes;
-    const prefixes = settings.palette ? prefixesOf(settings.servers) : undefined;
+    const prefixes = settings.mergesServers ? prefixesOf(settings.servers) : undefined;
     const servers = [...backends.values()].map(async (backend): Promise<ServerTools> => {
       const unasked = this.#whyNotAsk(backend);
       const note = unasked ?? (await this.#ask(backend));

@@ -1,6 +1,8 @@
 import type { Feature } from "../../host/feature.js";
+import { settings } from "./settings.js";
 
 export const tunnel: Feature = {
+  settings,
   enabled: (settings) => settings.tunnel !== undefined,
   start: async (host) => (await import("./start.js")).start(host),
 };

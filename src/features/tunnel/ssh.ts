@@ -1,5 +1,5 @@
-import type { SshRelay } from "../../config/addresses.js";
 import type { Driver } from "./driver.js";
+import type { SshRelay } from "./settings.js";
 
 const OPTIONS = [
   "BatchMode=yes",

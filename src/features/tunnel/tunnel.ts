@@ -1,6 +1,5 @@
 import { EventEmitter } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { readSshRelay } from "../../config/addresses.js";
 import type { PublicAddress } from "../../config/public-address.js";
 import type { Settings } from "../../config/settings.js";
 import { SetupError } from "../../protocol/errors.js";
@@ -9,6 +8,7 @@ import { cloudflareDriver } from "./cloudflare.js";
 import type { Driver } from "./driver.js";
 import { runEngine } from "./engine.js";
 import { Probe } from "./probe.js";
+import { readSshRelay } from "./settings.js";
 import { sshDriver } from "./ssh.js";
 import { tailscaleDriver } from "./tailscale.js";
 

@@ -59,11 +59,16 @@ export class Policy {
 
   constructor(
     rules: readonly RuleSettings[] | undefined,
-    { ask, scopes, palette, servers = [] }: Partial<Pick<Settings, "ask" | "scopes" | "palette" | "servers">> = {},
+    {
+      ask,
+      scopes,
+      mergesServers,
+      servers = [],
+    }: Partial<Pick<Settings, "ask" | "scopes" | "mergesServers" | "servers">> = {},
   ) {
     const asking: RuleSettings[] = ask ? [{ effect: "ask", tools: ["*"], hints: ASKED_HINTS[ask] }] : [];
     this.restricts = rules !== undefined;
-    this.#prefixes = prefixesOf(palette ? servers : []);
+    this.#prefixes = prefixesOf(mergesServers ? servers : []);
     const byPrefix = new Map([...this.#prefixes].map(([name, prefix]) => [prefix, name]));
     this.#rules = [...(rules ?? []), ...asking].map((rule) => new Rule(rule, byPrefix));
     this.asks = this.#rules.some(({ settings }) => settings.effect === "ask");

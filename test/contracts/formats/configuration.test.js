@@ -80,7 +80,7 @@ test("a file of version 1 keeps its meaning", () => {
       },
     ],
     limits: { requestBytes: 8 << 20, requestsPerMinute: 600, questionTimeoutMs: 60_000 },
-    audit: { file: beside("audit.jsonl") },
+    auditFile: beside("audit.jsonl"),
     disclosure: "search",
     watch: false,
   });

@@ -79,12 +79,10 @@ test("another program's lists that mention tools are still skipped", () => {
 });
 
 const noticesFor = (rule) =>
-  load({ file: { mcpServers: { "Café notes": { command: "x" } }, policy: [{ effect: "deny", ...rule }] } }).notices;
+  load({ file: { mcpServers: { "Café notes": { command: "x" } }, policy: [{ tools }, { effect: "deny", ...rule }] } })
+    .notices;
 
 test.each([
-  [{ tools: ["Cafe_notes__delete"] }, "Drop the prefix"],
-  [{ prompts: ["Café notes__*"] }, "Drop the prefix"],
-  [{ resources: ["gatehouse://Cafe_notes/*"] }, "Drop the prefix"],
   [{ tools: ["{delete,move}_*"] }, "Only * is a wildcard"],
   [{ tools: ["^delete"] }, "Only * is a wildcard"],
   [{ tools, subjects: ["ci-*"] }, "no wildcard"],
@@ -101,11 +99,15 @@ test("a server's name that no URL can hold is refused", () => {
   expect(refusal({ file: { mcpServers: { "\ud800": { command: "x" } } } })).toContain("cannot stand in a URL");
 });
 
-test("a deny rule on a claim gets a notice unless its issuer requires that claim", () => {
-  const policy = [{ effect: "deny", claims: { groups: ["guests"] }, tools }];
-  const noticesWith = (issuer) => load({ file: oneServer({}, { issuer, policy }) }).notices;
-  expect(noticesWith(ONE)).toEqual([expect.stringContaining("requiredClaims")]);
-  expect(noticesWith({ url: ONE, requiredClaims: ["groups"] })).toEqual([]);
+test("a policy with no allow rule gets a notice", () => {
+  for (const policy of [
+    [],
+    [
+      { effect: "deny", tools },
+      { effect: "ask", tools },
+    ],
+  ])
+    expect(load({ file: oneServer({}, { policy }) }).notices).toEqual([expect.stringContaining("allows nothing")]);
 });
 
 test.each([
@@ -113,6 +115,8 @@ test.each([
   [{ policy: [{ resources: tools, effect: "ask" }] }, "about tools only"],
   [{ policy: [{ tools, hints: { readOnlyHint: true } }] }, "no such key"],
   [{ policy: [{ tools, arguments: {} }] }, "Name an argument"],
+  [{ policy: [{ tools, effect: "deny", scopes: "guest" }] }, "ask for fewer scopes"],
+  [{ policy: [{ tools, effect: "ask", scopes: "guest" }] }, "ask for fewer scopes"],
   [{ audit: { arguments: true } }, "has no file"],
   [{ issuer: { url: ONE, jwksUri: "http://keys.example/" } }, "loopback only"],
 ])("%j is refused", (more, remedy) => {

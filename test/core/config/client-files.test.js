@@ -1,7 +1,7 @@
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { folder, load, oneServer, ref, refusal, write } from "./load.js";
+import { folder, lacks, load, oneServer, ref, refusal, write } from "./load.js";
 
 const LAUNCH = { command: "server", args: ["-v"], env: { KEY: "value" } };
 const X = { command: "x" };
@@ -71,18 +71,45 @@ describe("each client's file gives the same server", () => {
       "config.json",
       { experimental: { modelContextProtocolServers: [{ name: "a", transport: { type: "stdio", ...LAUNCH } }] } },
     ],
+    ["a Claude plugin", "plugin/.mcp.json", { a: LAUNCH }],
+    [
+      "Goose",
+      "goose/config.yaml",
+      `GOOSE_MODEL: m
+extensions:
+  developer: { type: builtin, name: developer, enabled: true }
+  a:
+    name: A
+    type: stdio
+    enabled: true
+    cmd: server
+    args: [-v]
+    envs: { KEY: value }
+    env_keys: []
+    available_tools: []
+    description: null
+    timeout: 300
+`,
+    ],
+    [
+      "Continue's YAML",
+      ".continue/config.yaml",
+      "\uFEFFname: Mine\r\nversion: 2.0.0\r\nrules: [Be brief]\r\nmcpServers:\r\n- uses: some/block\r\n- name: a # mine\r\n  command: server\r\n  args:\r\n  - -v\r\n  env:\r\n    KEY: value\r\n",
+    ],
     ["a file with a version of its own", "mcp.json", { version: "1.0", mcpServers: { a: LAUNCH } }],
   ])("%s", (_, name, file) => {
-    expect(served({ name, file })).toEqual(served({ file: { mcpServers: { a: LAUNCH } } }));
+    const [own] = served({ file: { mcpServers: { a: LAUNCH } } });
+    const [server, ...more] = served({ name, file });
+    expect([{ ...server, cwd: undefined }, ...more]).toEqual([own]);
   });
 });
 
-test("a list that an earlier release skipped is still not served", () => {
-  expect(names({ file: oneServer({}, { context_servers: { b: X } }) })).toEqual(["a"]);
-  expect(names({ file: { context_servers: { b: X } }, command: ["x"] })).toEqual(["default"]);
-  const file = oneServer({}, { projects: { [process.cwd()]: { mcpServers: { b: X } } } });
-  expect(load({ file })).toMatchObject({ settings: { servers: [{ name: "a" }] } });
-  expect(said({ file })).toContain("--scope user");
+test("every list of a file is served, and in Claude Code's a project's server replaces the user's", () => {
+  expect(names({ file: oneServer({}, { context_servers: { b: X } }) })).toEqual(["a", "b"]);
+  const projects = { [process.cwd()]: { mcpServers: { a: X } }, "/other": { mcpServers: { c: X } } };
+  const file = oneServer({}, { projects });
+  expect(served({ file })).toMatchObject([{ name: "a", command: "x", cwd: process.cwd() }]);
+  expect(said({ file })).toContain('Skipped: "c"');
 });
 
 test("a policy in a client's file counts, and a slip for it is refused", () => {
@@ -110,13 +137,14 @@ test("placeholders are read as the file's own client reads them", () => {
 test("an argument that names the entry's own variable is left for the server", () => {
   const entry = { args: [`Authorization:${ref("AUTH")}`], env: { AUTH: "Bearer k" } };
   expect(served({ file: oneServer(entry) })[0].args).toEqual(entry.args);
-  expect(refusal({ file: { mcpServers: { a: { ...X, ...entry }, b: { ...X, args: entry.args } } } })).toMatch(
-    /^[^\n]*b\.args\[0\]: The variable AUTH/,
-  );
+  expect(lacks({ file: { mcpServers: { a: { ...X, ...entry }, b: { ...X, args: entry.args } } } })).toContain("AUTH");
 });
 
 test.each([
-  ["config.yaml", "extensions:\n  a:\n    cmd: x\n", "This is YAML"],
+  ["config.txt", "extensions:\n  a:\n    cmd: x\n", "ends in .yaml"],
+  ["config.yaml", "a: 1\na: hunter2\n", /^(?!.*hunter2).*config\.yaml:2:1: .*duplicate key/],
+  ["config.yaml", "a: &a [*a]\n", "nested more than"],
+  ["config.yaml", "mcpServers:\n  a:\n    command: x\n    workers: many\n", "config.yaml:4:14 mcpServers.a.workers"],
   ["config.toml", "```toml\na = 1\n```", "Remove the ``` lines"],
   ["config.toml", "a =\u00a01", "plain spaces"],
   ["config.txt", codex("").file, "ends in .toml"],
@@ -125,9 +153,7 @@ test.each([
   ["config.toml", `a = ${"[".repeat(20_000)}${"]".repeat(20_000)}`, "nested"],
   ["mcp.json", `{"a":${"[".repeat(20_000)}${"]".repeat(20_000)}}`, "nested more than"],
   ["mcp.json", `{"a":${"[}".repeat(20_000)}`, "nested more than"],
-  ["mcp.json", oneServer({ args: [ref("{ secrets.KEY }")] }), "Continue"],
   ["mcp.json", { version: "2.0" }, "Upgrade"],
-  [".claude.json", { projects: { "/p": { mcpServers: { b: X } } } }, "that project's folder"],
 ])("%s, case %#, is refused with its cause", (name, file, cause) => {
   expect(refusal({ name, file })).toMatch(cause);
 });
@@ -217,8 +243,8 @@ describe("the workspace", () => {
       ]);
       expect(said({ name, file: oneServer({ cwd: "." }) })).toContain("The editor takes");
       expect(load({ name, file: oneServer() })).toMatchObject({
-        settings: { servers: [{ cwd: undefined }] },
-        notices: [expect.stringContaining('no "cwd"')],
+        settings: { project: join(folder, "project"), servers: [{ cwd: join(folder, "project"), explicitCwd: false }] },
+        notices: [],
       });
     },
   );
@@ -230,7 +256,7 @@ describe("the workspace", () => {
     ".codeium/windsurf",
   ])("there is none in %s", (profile) => {
     const file = oneServer({ args: [ref("workspaceFolder")] });
-    expect(refusal({ name: `${profile}/mcp.json`, file })).toContain("has no meaning");
+    expect(lacks({ name: `${profile}/mcp.json`, file })).toContain("has no meaning");
   });
 });
 
@@ -262,13 +288,13 @@ describe("secrets in files", () => {
     expect([settings.secret, notices]).toEqual([SECRET, [expect.stringContaining("GATEHOUSE_SECRET is set too")]]);
   });
 
-  test("a file that is missing, empty or the gateway's own stops the start", () => {
+  test("a file that is missing, empty or the gateway's own is not used", () => {
     const using = (path) => oneServer({ env: { KEY: ref(`file:${path}`) } });
     expect(refusal({ env: { GATEHOUSE_SECRET_FILE: join(folder, "none") } })).toMatch(
       /^GATEHOUSE_SECRET_FILE: Cannot read/,
     );
     expect(refusal({ env: { GATEHOUSE_SECRET_FILE: write("empty", "\n") } })).toContain("32 bytes");
-    expect(refusal({ file: using("~/no-such-key") })).toContain(`Cannot read ${join(homedir(), "no-such-key")}`);
+    expect(lacks({ file: using("~/no-such-key") })).toContain(`Cannot read ${join(homedir(), "no-such-key")}`);
     expect(refusal({ file: using("secret"), env: { GATEHOUSE_SECRET_FILE: write("secret", SECRET) } })).toContain(
       "never passed on",
     );
@@ -283,13 +309,12 @@ describe("secrets in files", () => {
     });
   });
 
-  test("an envFile may have Windows' names and paths, and a long value keeps its lines", () => {
-    write(".env", `ProgramFiles(x86)="C:\\repos"\nLog:Level = 1\nKEY="one\na+b/c==\n"\nLog:Level=2\n`);
-    expect(served({ file: oneServer({ envFile: ".env" }) })[0].env).toEqual({
-      "ProgramFiles(x86)": ["C:\\repos"],
-      "Log:Level": ["2"],
-      KEY: ["one\na+b/c==\n"],
-    });
+  test("an envFile may have Windows' paths, and a name that cannot be read stops its server", () => {
+    const file = oneServer({ envFile: ".env" });
+    write(".env", `DIR="C:\\repos"\nKEY="one\na+b/c==\n"\n`);
+    expect(served({ file })[0].env).toEqual({ DIR: ["C:\\repos"], KEY: ["one\na+b/c==\n"] });
+    write(".env", "Log:Level = 1\n");
+    expect(lacks({ file })).toContain('to "env"');
   });
 
   test("a % in a Redis password that encodes nothing is itself", () => {

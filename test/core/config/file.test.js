@@ -1,7 +1,7 @@
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { folder, load, oneServer, ref, refusal, write } from "./load.js";
+import { folder, lacks, load, oneServer, ref, refusal, write } from "./load.js";
 
 const serverOf = (entry, sources) => load({ file: oneServer(entry), ...sources }).settings.servers[0];
 
@@ -42,19 +42,20 @@ describe("servers", () => {
   test("servers come from the file or from a command, and not from both or neither", () => {
     const policy = [{ servers: "default", tools: "*" }];
     expect(load({ file: { policy }, command: ["x"] }).settings).toMatchObject({
-      palette: false,
+      mergesServers: false,
       policy: [{ servers: ["default"] }],
     });
-    expect(load({ file: { servers: { a: { command: "x" } } } }).settings.palette).toBe(true);
+    expect(load({ file: { servers: { a: { command: "x" } } } }).settings.mergesServers).toBe(true);
     expect(refusal({ file: oneServer(), command: ["x"] })).toContain('a command after "--" too');
-    expect(refusal({ file: {} })).toContain("no server to serve");
+    expect(load({ file: {} }).settings).toMatchObject({ mergesServers: true, servers: [] });
+    expect(refusal({ command: [], env: { GATEHOUSE_HOME: folder } })).toContain("no server to serve");
     expect(refusal({ file: { ...oneServer(), servers: { a: { command: "x" } } } })).toContain("same name");
   });
 
   test("the last server can be disabled", () => {
     const { settings, notices } = load({ file: oneServer({ disabled: true, args: [ref("UNSET")] }) });
     expect(settings.servers).toEqual([]);
-    expect(notices).toEqual([expect.stringContaining("No local server")]);
+    expect(notices).toEqual([expect.stringContaining("No server is enabled")]);
   });
 
   test("where no server is started, neither servers nor their variables are needed", () => {
@@ -95,7 +96,7 @@ describe("servers", () => {
     write(".env", 'A="x\n  # y\n"\n');
     expect(serverOf({ envFile: ".env" }).env).toEqual({ A: ["x\n  # y\n"] });
     write(".env", "set A=hunter2\n");
-    expect(refusal({ file: oneServer({ envFile: ".env" }) })).toMatch(/^(?!.*hunter2).*not NAME=VALUE/);
+    expect(lacks({ file: oneServer({ envFile: ".env" }) })).toMatch(/^(?!.*hunter2).*not NAME=VALUE/);
   });
 
   test.each([
@@ -103,10 +104,9 @@ describe("servers", () => {
     [{ args: "-y x" }, "Write a list"],
     [{ args: [1.1] }, "text in quotes"],
     [{ env: { "A=B": "x" } }, "needs a name"],
-    [{ env: { A: null } }, "env.A: Write text"],
+    [{ env: { A: [] } }, "env.A: Write text"],
     [{ type: "stdoi" }, "stdio"],
     [{ workers: 17 }, "workersPerServer"],
-    [{ envFile: "none" }, "Cannot read"],
   ])("an entry with %j is refused", (entry, cause) => {
     expect(refusal({ file: oneServer(entry) })).toContain(cause);
   });
@@ -159,7 +159,7 @@ describe("keys of other programs", () => {
     [{}, { lazy: true }, "in a server's entry"],
     [{}, { secret: "" }, "GATEHOUSE_SECRET"],
     [{}, { gatehouse: { policy: [] } }, "at the top level"],
-    [{}, { audit: { file: "a", fiel: "b" } }, 'Did you mean "file"?'],
+    [{}, { audit: { file: "a", claim: "b" } }, 'Did you mean "claims"?'],
     [{}, { limits: { colour: 1 } }, "Use one of"],
     [{ isolaton: "principal" }, {}, '"isolation"'],
     [{ policy: [] }, {}, "at the top level"],
@@ -205,12 +205,26 @@ describe("substitution", () => {
   test.each([
     [{ args: [ref("UNSET")] }, "UNSET is not set"],
     [{ args: [ref("constructor")] }, "is not set"],
+    [{ env: { A: ref("input:key") } }, "prompt"],
+    [{ args: [ref("{ secrets.KEY }")] }, "Continue"],
+    [{ env: { A: ref("file:none") } }, "Cannot read"],
+    [{ envFile: "none" }, "Cannot read"],
+    [{ excludeTools: [ref("UNSET")] }, "UNSET is not set"],
+  ])("%j stops that server alone", (entry, cause) => {
+    const { settings, notices } = load({
+      file: { mcpServers: { a: { command: "a", ...entry }, b: { command: "b" } } },
+    });
+    const [a, b] = settings.servers;
+    expect([a.lacks, a.command, b.lacks, b.command]).toEqual([expect.stringContaining(cause), "", undefined, "b"]);
+    expect(notices).toEqual([expect.stringContaining('"a" cannot start')]);
+  });
+
+  test.each([
     [{ args: [ref("GATEHOUSE_SECRET")] }, "never passed on"],
     [{ env: { A: ref("env:gatehouse_secret:-x") } }, "never passed on"],
     [{ env: ["GATEHOUSE_SECRET"] }, "never passed on"],
-    [{ env: { A: ref("input:key") } }, "prompt"],
     [{ env: { A: ref(`A:-${ref("B")}`) } }, "cannot fill in"],
-    [{ env: { A: ref("caller.subject") } }, 'isolation to "principal"'],
+    [{ env: { A: ref("caller.subject") }, isolation: "shared" }, 'isolation to "principal"'],
     [{ env: { A: ref("caller.token") }, isolation: "principal" }, "The caller has only"],
     [{ args: [ref("caller.subject")], isolation: "principal" }, 'only in "env"'],
   ])("%j is refused", (entry, cause) => {

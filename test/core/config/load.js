@@ -2,8 +2,8 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { afterAll } from "vitest";
-import { loadSettings } from "../../../src/config/load-settings.ts";
 import { SetupError } from "../../../src/protocol/errors.ts";
+import { loadSettings } from "../../support/settings.js";
 
 export const folder = mkdtempSync(join(tmpdir(), "gatehouse-config-"));
 afterAll(() => rmSync(folder, { recursive: true }));
@@ -37,3 +37,6 @@ export const oneServer = (entry = {}, top = {}) => ({ mcpServers: { a: { command
 
 /** A placeholder as it stands in a file. */
 export const ref = (inside) => `\${${inside}}`;
+
+/** Why the last server of these sources cannot start. */
+export const lacks = (sources) => load(sources).settings.servers.at(-1).lacks;

@@ -2,8 +2,9 @@ import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { Command } from "commander";
 import { describe, expect, test } from "vitest";
+import { SCHEMA } from "../../../src/app/features.ts";
 import { addSettingFlags, givenFlags } from "../../../src/config/flags.ts";
-import { FLAGS, flagOf, variableOf } from "../../../src/config/names.ts";
+import { flagOf, variableOf } from "../../../src/config/names.ts";
 import { parseBytes, parseDuration } from "../../../src/config/units.ts";
 import { folder, load, oneServer, ref, refusal } from "./load.js";
 
@@ -11,8 +12,10 @@ const SECRET = "s".repeat(32);
 
 function parse(line, only) {
   const command = new Command().exitOverride().configureOutput({ writeErr() {} });
-  return addSettingFlags(command, only).parse(line, { from: "user" });
+  return addSettingFlags(command, SCHEMA, only).parse(line, { from: "user" });
 }
+
+const flagsOf = (command) => givenFlags(command, SCHEMA);
 
 describe("precedence", () => {
   test("a command alone is served on loopback, behind a token", () => {
@@ -23,7 +26,7 @@ describe("precedence", () => {
       port: 8080,
       auth: true,
       watch: true,
-      palette: false,
+      mergesServers: false,
       policy: undefined,
       home: join(homedir(), ".gatehouse"),
     });
@@ -91,8 +94,8 @@ describe("precedence", () => {
   test("a setting overrides its other spelling in a weaker source", () => {
     const file = oneServer({}, { auth: false, watch: true, audit: { file: "a" } });
     const { settings } = load({ file, env: { GATEHOUSE_NO_AUTH: "false" }, flags: { noWatch: true, auditFile: "b" } });
-    expect(settings).toMatchObject({ auth: true, watch: false, audit: { file: resolve("b") } });
-    expect(load({ file }).settings).toMatchObject({ auth: false, audit: { file: join(folder, "a") } });
+    expect(settings).toMatchObject({ auth: true, watch: false, auditFile: resolve("b") });
+    expect(load({ file }).settings).toMatchObject({ auth: false, auditFile: join(folder, "a") });
     expect(refusal({ file: oneServer({}, { auth: true, noAuth: true }) })).toContain("Keep one");
   });
 
@@ -111,7 +114,7 @@ describe("precedence", () => {
   test("a program may pass servers and a policy as options", () => {
     const flags = oneServer({}, { policy: [{ tools: "x" }], port: 0, host: undefined });
     expect(load({ flags, command: [] }).settings).toMatchObject({
-      palette: true,
+      mergesServers: true,
       port: 0,
       policy: [{ effect: "allow", tools: ["x"] }],
     });
@@ -123,9 +126,9 @@ describe("precedence", () => {
 
 describe("flags", () => {
   test("only the flags that were given are reported", () => {
-    expect(givenFlags(parse([]))).toEqual({});
+    expect(flagsOf(parse([]))).toEqual({});
     const line = "--no-auth --allow-roots --port 1 --audience a --audience b --limit nesting=9 --limit keepAlive=1s";
-    expect(givenFlags(parse(line.split(" ")))).toEqual({
+    expect(flagsOf(parse(line.split(" ")))).toEqual({
       noAuth: true,
       allowRoots: true,
       port: "1",
@@ -134,13 +137,13 @@ describe("flags", () => {
     });
   });
 
-  test.each(FLAGS.map(({ key, flag }) => [key, flag]))(
+  test.each(SCHEMA.flags.map(({ key, flag }) => [key, flag]))(
     "%s has a flag and a variable that are both read",
     (key, flag) => {
       const bad = key === "limits" ? "nesting=\u0001" : "\u0001";
       expect(refusal({ env: { [variableOf(key)]: bad } })).toContain(`${variableOf(key)}: `);
-      if (flag === true) expect(givenFlags(parse([flagOf(key)]))).toEqual({ [key]: true });
-      else expect(refusal({ flags: givenFlags(parse([flagOf(key), bad])) })).toContain(flagOf(key));
+      if (flag === true) expect(flagsOf(parse([flagOf(key)]))).toEqual({ [key]: true });
+      else expect(refusal({ flags: flagsOf(parse([flagOf(key), bad])) })).toContain(flagOf(key));
     },
   );
 
@@ -148,7 +151,7 @@ describe("flags", () => {
     const command = parse(["--workers", "3"], ["port"]);
     expect(command.helpInformation().replace(/\s+/g, " ")).toContain("(default: 8080; env: GATEHOUSE_PORT)");
     expect(command.helpInformation()).not.toContain("--workers");
-    expect(givenFlags(command)).toEqual({ workers: "3" });
+    expect(givenFlags(command, SCHEMA)).toEqual({ workers: "3" });
   });
 
   test("a second --config is refused", () => {

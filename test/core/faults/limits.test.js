@@ -1,8 +1,8 @@
 import { Agent } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { beforeAll, describe, expect, test } from "vitest";
-import { loadSettings } from "../../../src/config/load-settings.ts";
 import { ALL_QUESTIONS, fixture, openSocket, retryParams } from "../../support/index.js";
+import { loadSettings } from "../../support/settings.js";
 import { eventually, expectEcho, expectError, startServers } from "./setup.js";
 
 const MiB = 2 ** 20;

@@ -1,8 +1,8 @@
 import { gunzipSync } from "node:zlib";
 import { beforeAll, describe, expect, test } from "vitest";
-import { loadSettings } from "../../../src/config/load-settings.ts";
 import { acceptsGzip } from "../../../src/http/request-headers.ts";
 import { fixture, officialClient, startGateway } from "../../support/index.js";
+import { loadSettings } from "../../support/settings.js";
 
 const PAGE = "https://app.example.com";
 const GZIP = { headers: { "Accept-Encoding": "gzip" } };

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { loadSettings } from "../../../src/config/load-settings.ts";
 import { projectPath, writeConfig } from "../../support/index.js";
+import { loadSettings } from "../../support/settings.js";
 
 const read = (path) => readFileSync(projectPath(path), "utf8");
 

@@ -1,9 +1,9 @@
 import { mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { loadSettings } from "../../../src/config/load-settings.ts";
 import { warningsFor } from "../../../src/owner/warnings.ts";
 import { fixture, runGatehouse, startGateway, tempDir, writeConfig } from "../../support/index.js";
+import { loadSettings } from "../../support/settings.js";
 import { verdict } from "./setup.js";
 
 const HELD = { level: "warn", msg: /waits for SIGHUP or "gatehouse reload", because the server "files"/ };

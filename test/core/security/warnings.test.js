@@ -1,10 +1,10 @@
 import { existsSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { loadSettings } from "../../../src/config/load-settings.ts";
 import { warningsFor } from "../../../src/owner/warnings.ts";
 import { loadSecrets } from "../../../src/secrets/secret.ts";
 import { fixture, newSecret, startGateway, tempDir, writeConfig } from "../../support/index.js";
+import { loadSettings } from "../../support/settings.js";
 import { reload } from "./setup.js";
 
 /** `make` gets a root that holds the folders home, etc, logs, keys and data, and gives the configuration. */

@@ -1,4 +1,3 @@
-import { loadSettings } from "../../../src/config/load-settings.ts";
 import { JsonObject } from "../../../src/json/json-object.ts";
 import { ownCall } from "../../../src/protocol/call.ts";
 import { IsolationMemory } from "../../../src/upstream/pool/isolation-memory.ts";
@@ -6,6 +5,7 @@ import { Pool } from "../../../src/upstream/pool/pool.ts";
 import { onCleanUp, tempDir } from "../../support/cleanup.js";
 import { Feed } from "../../support/feed.js";
 import { ALL_QUESTIONS } from "../../support/index.js";
+import { loadSettings } from "../../support/settings.js";
 
 const { settings } = loadSettings({ flags: {}, env: {}, command: ["server"] });
 

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { loadSettings } from "../../../src/config/load-settings.ts";
 import { folder, load, oneServer, ref, refusal, write } from "../../core/config/load.js";
+import { loadSettings } from "../../support/settings.js";
 
 const url = "https://far.example/mcp";
 const flags = { remoteServers: true };
@@ -101,7 +101,7 @@ test.each([
     'Give the server an "issuer"',
   ],
   [{ url, tokenExchange, issuer: ISSUERS[1] }, { issuer: ISSUERS[0] }, "does not trust this issuer"],
-  [{ command: "server", env: { KEY: ownFile } }, {}, 'Set isolation to "principal"'],
+  [{ command: "server", isolation: "shared", env: { KEY: ownFile } }, {}, 'Set isolation to "principal"'],
 ])("%j is refused", (far, top, remedy) => {
   expect(refusal(one(far, top))).toContain(remedy);
 });

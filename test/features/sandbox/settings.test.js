@@ -1,8 +1,8 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { loadSettings } from "../../../src/config/load-settings.ts";
 import { tempDir, writeConfig } from "../../support/index.js";
+import { loadSettings } from "../../support/settings.js";
 
 function load(server, top, { project = tempDir(), running } = {}) {
   mkdirSync(join(project, ".vscode"), { recursive: true });

@@ -2,7 +2,6 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { Agent } from "node:https";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { loadSettings } from "../../../src/config/load-settings.ts";
 import {
   fixture,
   followJsonLines,
@@ -16,6 +15,7 @@ import {
   tempDir,
   waitUntilGone,
 } from "../../support/index.js";
+import { loadSettings } from "../../support/settings.js";
 import { EDGE_CERTIFICATE, REMOTE_CALLER, standInEngine } from "../../support/tunnel.js";
 
 const agent = new Agent({ ca: readFileSync(EDGE_CERTIFICATE) });

@@ -1,11 +1,11 @@
 import fc from "fast-check";
 import { expect, vi } from "vitest";
-import { loadSettings } from "../../../src/config/load-settings.ts";
 import { JsonObject } from "../../../src/json/json-object.ts";
 import { ownCall } from "../../../src/protocol/call.ts";
 import { GatewayError } from "../../../src/protocol/errors.ts";
 import { Pool } from "../../../src/upstream/pool/pool.ts";
 import { MODERN } from "../../fixtures/server/protocol.mjs";
+import { loadSettings } from "../../support/settings.js";
 import { holds } from "./holds.js";
 import { ScriptedProcess } from "./scripted-process.js";
 

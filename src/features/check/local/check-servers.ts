@@ -33,9 +33,9 @@ interface CheckedServer {
 export async function checkServers(sources: Sources, plan: Plan): Promise<TargetReport[]> {
   // Nothing listens, so a host that is set for the gateway, as in its image, needs no public URL here.
   const flags = { ...sources.flags, host: "127.0.0.1", remoteServers: false };
-  const { servers, palette, limits } = loadSettings({ ...sources, flags }).settings;
+  const { servers, mergesServers, limits } = loadSettings({ ...sources, flags }).settings;
   if (servers.length === 0) throw new SetupError("the file has no server to check.");
-  const prefixes = prefixesOf(palette ? servers : []);
+  const prefixes = prefixesOf(mergesServers ? servers : []);
   const checked = servers.map(
     (spec): CheckedServer => ({
       harness: new Harness({ ...spec, timeoutMs: plan.timeoutMs }, limits, new Warnings()),

@@ -1,7 +1,7 @@
 import * as z from "zod";
-import { check } from "./fields.js";
-import { type Diagnostics, isRecord, type Located, type Path } from "./located.js";
-import { oneOrMore, toggle } from "./values.js";
+import type { Diagnostics } from "../diagnostics.js";
+import { isRecord, type Located, type Path } from "../located.js";
+import { oneOrMore, toggle } from "../values.js";
 
 // What the files of MCP clients forbid. Each restriction is honoured, or else its server is not served.
 
@@ -13,18 +13,22 @@ const DENY_LISTS: readonly Path[] = [
   ["deniedMcpServers"],
   ["disabledMcpServers"],
   ["disabledMcpjsonServers"],
-  ["projects", process.cwd(), "disabledMcpServers"],
 ];
 /** Top-level lists of tools to hide, on any server. */
 const TOOL_LISTS: readonly Path[] = [["tools", "exclude"], ["excludeTools"], ["disabledTools"]];
+/** The same in Goose's `permission.yaml`. */
+const GOOSE_LISTS: readonly Path[] = [
+  ["user", "never_allow"],
+  ["user", "ask_before"],
+];
 
 /** The top-level keys that are read here. */
 export const RESTRICTING_KEYS: readonly unknown[] = [
   ...[...ALLOW_LISTS, ...DENY_LISTS, ...TOOL_LISTS].map(([key]) => key),
-  ...["permission", "permissions", "admin", "agent"],
+  ...["permission", "permissions", "admin", "agent", "projects"],
 ];
 
-const INCLUDING = /^((enabled?|allow(ed)?|included?|only)[_-]?tools|tools([_-]?(allow|white)list)?)$/i;
+const INCLUDING = /^((enabled?|allow(ed)?|available|included?|only)[_-]?tools|tools([_-]?(allow|white)list)?)$/i;
 const EXCLUDING =
   /^((disabled?|disallowed|deny|denied|excluded?|blocked|hidden)[_-]?tools|tools[_-]?(deny|block|black)list)$/i;
 /** Keys of an entry that restrict it in a way that has no counterpart here. */
@@ -37,12 +41,11 @@ const NO_COUNTERPART =
   'Gatehouse cannot honour this restriction. Put "includeTools", "excludeTools" or a policy in its place';
 
 const NAMES = oneOrMore(
-  z.union([z.string(), z.object({ name: z.string() }).transform(({ name }) => name)], { error: "Write a name." }),
-);
-const SERVER_NAMES = oneOrMore(
-  z.union([z.string(), z.object({ serverName: z.string() }).transform(({ serverName }) => serverName)], {
-    error: "Gatehouse matches servers by name alone. Write a name.",
-  }),
+  z.union([
+    z.string(),
+    z.object({ name: z.string() }).transform(({ name }) => name),
+    z.object({ serverName: z.string() }).transform(({ serverName }) => serverName),
+  ]),
 );
 
 function codexAsks({ value = "auto" }: Located): boolean {
@@ -66,10 +69,11 @@ function afterPrefix(pattern: string, prefix: string): string[] {
 /** What one server's entry, and the file around it, forbid. */
 export class Restrictions {
   /** Undefined lets every tool through that is not excluded. */
-  include: string[] | undefined;
-  exclude: string[] = [];
-  /** Whether the server is left out. A notice has then said why, unless its own entry says so. */
-  off = false;
+  private include: string[] | undefined;
+  private exclude: string[] = [];
+  /** Why the server is left out, if it is. */
+  leftOut: { readonly where: Located; readonly why: string } | undefined;
+  #disabled = false;
 
   constructor(
     readonly server: string,
@@ -84,8 +88,7 @@ export class Restrictions {
   readFile(file: Located, entry: Located): void {
     const lists = (paths: readonly Path[]): Located[] =>
       paths.map((path) => file.at(...path)).filter(({ value }) => value !== undefined && value !== null);
-    const isIn = (list: Located): boolean | undefined =>
-      check(SERVER_NAMES, list, this.diagnostics)?.some((name) => name.trim() === this.server);
+    const isIn = (list: Located): boolean => this.#names(list).some((name) => name.trim() === this.server);
     for (const list of lists(ALLOW_LISTS)) if (!isIn(list)) this.#stop(list, "this list leaves it out");
     for (const list of lists(DENY_LISTS)) if (isIn(list)) this.#stop(list, "this list names it");
     const switched = file.at("admin", "mcp", "enabled");
@@ -99,7 +102,7 @@ export class Restrictions {
     }
 
     const slug = this.#slug;
-    for (const pattern of lists(TOOL_LISTS).flatMap((list) => this.#names(list))) {
+    for (const pattern of lists([...TOOL_LISTS, ...GOOSE_LISTS]).flatMap((list) => this.#names(list))) {
       const qualified = [`mcp_${slug}_`, `${slug}__`].flatMap((prefix) => afterPrefix(pattern, prefix));
       this.#hide(qualified.length > 0 ? qualified : [pattern]);
     }
@@ -116,28 +119,38 @@ export class Restrictions {
     if (entry.path[0] === "context_servers") this.#readZed(file.at("agent"));
   }
 
-  /** Gives the entry without the keys that it has read. */
-  readEntry(entry: Located): Located {
+  /** Gives the entry with all that has been read put in our keys, and without those of other programs. */
+  applyTo(entry: Located): Located {
     const others = [...entry.members()].filter(([key, member]) => !this.#readKey(key, member));
-    return entry.with(Object.fromEntries(others.map(([key, { value }]) => [key, value])));
+    const own = {
+      includeTools: this.include,
+      excludeTools: this.exclude.length > 0 ? this.exclude : undefined,
+    };
+    const rest = Object.fromEntries(others.map(([key, { value }]) => [key, value]));
+    return entry.with({ ...own, ...rest, ...(this.#disabled && { disabled: true }) });
   }
 
   /** Of two lists of allowed tools, both hold. */
-  limitTo(names: readonly string[] | undefined): void {
-    if (names && !names.includes("*"))
-      this.include = this.include?.filter((name) => names.includes(name)) ?? [...names];
+  #limitTo(names: readonly string[]): void {
+    if (!names.includes("*")) this.include = this.include?.filter((name) => names.includes(name)) ?? [...names];
   }
 
-  /** Says whether the key is another program's way to restrict a server. */
+  /** Says whether the key is a way to restrict a server, and has been read. */
   #readKey(key: string, member: Located): boolean {
-    const isList = (INCLUDING.test(key) || EXCLUDING.test(key)) && !OWN_LISTS.includes(key);
+    const isList = INCLUDING.test(key) || EXCLUDING.test(key);
     if (!isList && !OTHER_RESTRICTION.test(key) && key !== "enabled" && key !== CODEX_APPROVAL) return false;
     if (member.value === null) return true;
-    if (key === "enabled") this.off ||= check(toggle, member, this.diagnostics) === false;
-    else if (key === CODEX_APPROVAL) this.#hide(codexAsks(member) ? ["*"] : [], member);
+    // A mistake in a list of ours is the schema's to report.
+    if (OWN_LISTS.includes(key) && !NAMES.safeParse(member.value).success) return false;
+    if (key === "enabled") {
+      const { data: enabled } = toggle.safeParse(member.value);
+      if (enabled === undefined) this.#stop(member, "this is neither true nor false");
+      this.#disabled = !enabled;
+    } else if (key === CODEX_APPROVAL) this.#hide(codexAsks(member) ? ["*"] : [], member);
     else if (key === "tools" && member.path[0] === "mcp_servers") this.#readCodex(member);
-    else if (!isList || !NAMES.safeParse(member.value).success) this.#stop(member, NO_COUNTERPART);
-    else if (INCLUDING.test(key)) this.limitTo(this.#names(member));
+    else if (!isList) this.#stop(member, NO_COUNTERPART);
+    else if (INCLUDING.test(key)) this.#limitTo(this.#names(member));
+    else if (key === "excludeTools") this.exclude.push(...this.#names(member));
     else this.#hide(this.#names(member));
     return true;
   }
@@ -160,7 +173,7 @@ export class Restrictions {
     const profile = agent.at("profiles", String(agent.at("default_profile").value ?? "write"));
     const tools = [...profile.at("context_servers", this.server, "tools").members()];
     const set = (to: boolean): string[] => tools.filter(([, { value }]) => value === to).map(([name]) => name);
-    if (profile.at("enable_all_context_servers").value === false) this.limitTo(set(true));
+    if (profile.at("enable_all_context_servers").value === false) this.#limitTo(set(true));
     this.#hide(set(false));
     const fallback = agent.at("tool_permissions", "default");
     if (fallback.value === "deny") this.#stop(fallback, "this denies its tools");
@@ -191,11 +204,12 @@ export class Restrictions {
   }
 
   #names(list: Located): string[] {
-    return check(NAMES, list, this.diagnostics) ?? [];
+    const { data } = NAMES.safeParse(list.value);
+    if (!data) this.#stop(list, NO_COUNTERPART);
+    return data ?? [];
   }
 
-  #stop(cause: Located, why: string): void {
-    this.off = true;
-    this.diagnostics.notice(cause, `The server ${JSON.stringify(this.server)} is not served: ${why}.`);
+  #stop(where: Located, why: string): void {
+    this.leftOut ??= { where, why: `${why}.` };
   }
 }

@@ -1,41 +1,37 @@
-import { PROCESS_KEYS, remoteSchema } from "../features/remote/settings.js";
-import { isOwnSandbox } from "../features/sandbox/settings.js";
-import { KINDS } from "../protocol/methods.js";
-import { RESTRICTING_KEYS } from "./client-restrictions.js";
-import { limitsSchema } from "./limits-schema.js";
-import { type Diagnostics, formatPath, isRecord, type Located } from "./located.js";
-import { variableOf } from "./names.js";
-import { ruleSchema } from "./policy-schema.js";
-import { fileSchema } from "./schema.js";
-import { serverSchema } from "./server-schema.js";
-import { nearest } from "./spelling.js";
+import { KINDS } from "../../protocol/methods.js";
+import type { Diagnostics } from "../diagnostics.js";
+import { formatPath, isRecord, type Located } from "../located.js";
+import { variableOf } from "../names.js";
+import { ruleSchema } from "../policy-schema.js";
+import type { Schema } from "../schema.js";
+import { nearest } from "../spelling.js";
+import { type Shape, usageOf } from "../values.js";
+import { RESTRICTING_KEYS } from "./restrictions.js";
 
 // The file is shared with other programs, so the top level and a server's entry may hold keys that are not ours.
 // Those are skipped. One that looks like ours is refused, since skipping a misspelt `policy` would allow everything.
 
 type Level = "top" | "server" | "remote";
 
-const OWN: Readonly<Record<Level, readonly string[]>> = {
-  top: Object.keys(fileSchema.shape),
-  server: Object.keys(serverSchema.shape),
-  remote: Object.keys(remoteSchema.shape),
-};
+type Members = ReadonlyMap<string, Located>;
+
+function shapeOf(level: Level, schema: Schema): Shape {
+  return { top: schema.file, server: schema.server, remote: schema.remote?.shape ?? {} }[level];
+}
 
 /** Keys of other programs that are close enough to ours to pass for a slip. */
 const LOOKALIKES: Readonly<Record<Level, readonly string[]>> = {
   top: ["oauth", "ide"],
   server: ["oauth", "source", "settings", "remote", "version", "dev", "comment", "_comment", "comments"],
-  remote: ["auth", "scopes", "environment", ...Object.keys(PROCESS_KEYS)],
+  remote: ["auth", "scopes", "environment"],
 };
-
-const FOREIGN_SANDBOX =
-  'Skipped: this is taken to be another program\'s value. It confines only a server that has "sandboxEnabled". Ours is "minimal", or a server\'s lists.';
 
 /** Words that people reach for, and the key that does the job. */
 const SYNONYMS = new Map([
+  ["server", "mcpServers"],
   ["rules", "policy"],
   ["acl", "policy"],
-  ["auditLog", "audit"],
+  ["auditLog", "auditFile"],
   ["rateLimit", "limits"],
   ["allowedHosts", "allowHost"],
   ["allowedOrigins", "allowOrigin"],
@@ -48,27 +44,30 @@ const SYNONYMS = new Map([
   ["environment", "env"],
 ]);
 
+/** Keys that clients have too, with values of their own. */
+const SHARED_KEYS = ["logLevel", "version", "login"];
+
 /** The keys whose loss would let callers in. */
 const GUARDS = ["policy", "revoked"];
 
-/** Keys that clients have too, with values of their own. */
-const SHARED_KEYS = ["logLevel", "version", "auth", "login"];
-
-const LIMITS = Object.keys(limitsSchema.shape);
 const NOT_IN_FILE = ["secret", "previousSecret", "introspectionSecret"];
-const CANDIDATES = [...OWN.top, ...OWN.server, ...LIMITS, ...NOT_IN_FILE, ...SYNONYMS.keys()];
 
 /** The remedy for a key that seems to be meant for the gateway; undefined for a key of another program. */
-function correction(key: string, level: Level): string | undefined {
-  if (LOOKALIKES[level].includes(key) || (level === "remote" && LOOKALIKES.server.includes(key))) return undefined;
-  const near = CANDIDATES.includes(key)
-    ? key
-    : (nearest(key, [...OWN[level], ...GUARDS]) ?? nearest(key, CANDIDATES, 1));
+function correction(key: string, level: Level, schema: Schema): string | undefined {
+  const lookalikes = level === "remote" ? [...LOOKALIKES.server, ...Object.keys(schema.server)] : [];
+  if (LOOKALIKES[level].includes(key) || lookalikes.includes(key)) return undefined;
+  const own = Object.keys(shapeOf(level, schema));
+  const known = [
+    ...Object.keys({ ...schema.file, ...schema.server, ...schema.limits }),
+    ...NOT_IN_FILE,
+    ...SYNONYMS.keys(),
+  ];
+  const near = known.includes(key) ? key : (nearest(key, [...own, ...GUARDS]) ?? nearest(key, known, 1));
   if (near === undefined) return undefined;
   const meant = SYNONYMS.get(near) ?? near;
-  if (OWN[level].includes(meant)) return `Did you mean "${meant}"?`;
+  if (own.includes(meant)) return `Did you mean "${meant}"?`;
   if (NOT_IN_FILE.includes(meant)) return `Set the variable ${variableOf(meant)} instead.`;
-  if (LIMITS.includes(meant)) return `"${meant}" belongs in "limits", at the top level.`;
+  if (Object.hasOwn(schema.limits, meant)) return `"${meant}" belongs in "limits", at the top level.`;
   return `"${meant}" belongs ${level === "top" ? "in a server's entry" : "at the top level"}.`;
 }
 
@@ -98,39 +97,41 @@ export function refuseBuriedGuards(skipped: Located, diagnostics: Diagnostics): 
  * Our members of a client's settings file. Of its many keys some are near ours or the same, as `audio` and `logLevel`
  * are, so here only a slip for a guard is refused, and a value that is not of our kind is the client's.
  */
-export function ownSettings(file: Located, serversKey: unknown, diagnostics: Diagnostics): Map<string, Located> {
+export function ownSettings(file: Located, members: Members, schema: Schema, diagnostics: Diagnostics): Members {
   const skipped: string[] = [];
-  const own = [...file.members()].filter(([key, member]) => {
-    const isClients = SHARED_KEYS.includes(key) && !fileSchema.shape[key as "version"].safeParse(member.value).success;
-    if ((OWN.top.includes(key) && !isClients) || nearest(key, GUARDS)) return true;
-    if (key === serversKey) return false;
+  const own = [...members].filter(([key, member]) => {
+    const isClients = SHARED_KEYS.includes(key) && !schema.file[key]?.safeParse(member.value).success;
+    if ((Object.hasOwn(schema.file, key) && !isClients) || nearest(key, GUARDS)) return true;
     refuseBuriedGuards(member, diagnostics);
     if (!RESTRICTING_KEYS.includes(key)) skipped.push(formatPath([key]));
     return false;
   });
   if (skipped.length > 0) diagnostics.notice(file, `Skipped the other program's settings: ${skipped.join(", ")}.`);
-  return ownMembers(file.with(Object.fromEntries(own.map(([key, { value }]) => [key, value]))), "top", diagnostics);
+  return ownMembers(new Map(own), "top", schema, diagnostics);
 }
 
 /** The members that are the gateway's own. Each of the others gets a notice or an error. */
-export function ownMembers(given: Located, level: Level, diagnostics: Diagnostics): Map<string, Located> {
-  const members = given.members();
-  for (const [key, member] of members) {
-    if (key === "sandbox" && !isOwnSandbox(member.value)) {
-      members.delete(key);
-      refuseBuriedGuards(member, diagnostics);
-      diagnostics.notice(member, FOREIGN_SANDBOX);
-    }
-    if (OWN[level].includes(key)) continue;
-    members.delete(key);
+export function ownMembers(members: Members, level: Level, schema: Schema, diagnostics: Diagnostics): Members {
+  const shape = shapeOf(level, schema);
+  const own = [...members].filter(([key, member]) => {
+    const isKnown = Object.hasOwn(shape, key);
+    if (isKnown && (usageOf(shape[key]).isOurs?.(member.value) ?? true)) return true;
     const isRead = level === "top" && RESTRICTING_KEYS.includes(key);
-    const remedy = isRead ? undefined : correction(key, level);
+    const remedy = isRead || isKnown ? undefined : correction(key, level, schema);
     if (remedy) diagnostics.error(member, `Gatehouse has no such key here. ${remedy}`);
     else refuseBuriedGuards(member, diagnostics);
-    const notice = isRead
-      ? "Of this key of another program, only the servers and tools that it forbids are read."
-      : "Skipped: Gatehouse has no such key, so it is taken to be another program's.";
-    diagnostics.notice(member, notice);
-  }
-  return members;
+    if (isKnown)
+      diagnostics.notice(
+        member,
+        `Skipped: this is taken to be another program's value. Ours: ${shape[key]?.description}`,
+      );
+    else if (isRead)
+      diagnostics.notice(
+        member,
+        "Of this key of another program, only the servers and tools that it forbids are read.",
+      );
+    else diagnostics.notice(member, "Skipped: Gatehouse has no such key, so it is taken to be another program's.");
+    return false;
+  });
+  return new Map(own);
 }

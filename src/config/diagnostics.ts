@@ -1,0 +1,69 @@
+import { SetupError } from "../protocol/errors.js";
+import { Located } from "./located.js";
+
+/** A value, a spot in a file that could not be parsed, or the name of a variable. */
+export type Place = Located | { readonly file: string; readonly line?: number; readonly column?: number } | string;
+
+export interface Mistake {
+  readonly file: string | undefined;
+  readonly line: number | undefined;
+  /** What is wrong and how to mend it, without the place. */
+  readonly message: string;
+  /** Whether it is a fault of the machine, which may end with no change to the settings. */
+  readonly passing: boolean;
+}
+
+/** Its message lists every mistake with its place. */
+export class SettingsError extends SetupError {
+  constructor(
+    message: string,
+    readonly mistakes: readonly Mistake[],
+  ) {
+    super(message);
+  }
+}
+
+const PASSING_CODES = /^(EMFILE|ENFILE|ENOMEM|ENOSPC|EDQUOT|EAGAIN|EBUSY|EIO|ESTALE|ETIMEDOUT)$/;
+
+/** Whether an error, or its cause, is a fault of the machine that is worth another try. */
+export function isPassingFault(error: unknown): boolean {
+  if (error instanceof SettingsError) return error.mistakes.some(({ passing }) => passing);
+  if (!(error instanceof Error)) return false;
+  return PASSING_CODES.test(String((error as NodeJS.ErrnoException).code)) || isPassingFault(error.cause);
+}
+
+/** Collects what is wrong, so that the user sees all of it at once. */
+export class Diagnostics {
+  readonly #errors = new Map<string, Mistake>();
+  readonly #notices = new Set<string>();
+
+  get notices(): string[] {
+    return [...this.#notices];
+  }
+
+  get failed(): boolean {
+    return this.#errors.size > 0;
+  }
+
+  error(where: Place | undefined, message: string, cause?: unknown): void {
+    const { file, line } =
+      where instanceof Located ? { file: where.origin.file, line: where.origin.lineOf?.(where.path) } : Object(where);
+    this.#errors.set(placed(where, message), { file, line, message, passing: isPassingFault(cause) });
+  }
+
+  notice(where: Place | undefined, message: string): void {
+    this.#notices.add(placed(where, message));
+  }
+
+  toError(): SettingsError {
+    const heading = this.#errors.size > 1 ? [`The settings have ${this.#errors.size} errors.`] : [];
+    return new SettingsError([...heading, ...this.#errors.keys()].join("\n  "), [...this.#errors.values()]);
+  }
+}
+
+function placed(where: Place | undefined, message: string): string {
+  if (where === undefined) return message;
+  if (typeof where === "string") return `${where}: ${message}`;
+  if (where instanceof Located) return `${where.place}: ${message}`;
+  return `${[where.file, where.line, where.column].filter(Boolean).join(":")}: ${message}`;
+}

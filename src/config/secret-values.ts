@@ -1,0 +1,91 @@
+import { existsSync } from "node:fs";
+import { dirname, isAbsolute, parse } from "node:path";
+import { absolutePath, isRecord } from "./located.js";
+import type { EnvPart, ServerSecret } from "./settings.js";
+
+// Which of the values that a server is given are secrets.
+
+/** What leads the credential in an Authorization header. */
+const SCHEME = /^(bearer|basic|token|apikey) +(?=\S)/i;
+/** A value that is filled in later, in our words or a client's. */
+const REFERENCE = /\$\{(?![^{}]*:-[^{}])|\{(env|file):|^(\w+ )?(\$[A-Z_][A-Z\d_]*|%\w+%)$/;
+
+/** Secrets that stand inside a longer text. Each pattern has the text before the secret, and then the secret. */
+const EMBEDDED = [
+  /(:\/\/[^\s/:@]*:)([^\s/@]+)(?=@)/g,
+  /((?:^|[?&; ])[\w-]{0,64}(?:key|token|secret|password)=)([^\s&;#]+)/gi,
+  /(^[\w-]{0,64}(?:authorization|key|token|secret): *(?:[a-z]+ +)?)(\S+)$/gi,
+  /(\bBearer +)([\w.~+/=-]{8,})/g,
+  /(^|[\s=/])((?:sk|gh[opsu]|github_pat|glpat|xox[abp])[-_][\w-]{16,})/g,
+];
+
+export function isSecretName(name: string): boolean {
+  return /(key|token|secret|password)$/i.test(name);
+}
+
+export function isCredentialHeader(name: string): boolean {
+  return isSecretName(name) || /(^|-)(auth|authorization|authentication|cookie|credentials?)$/i.test(name);
+}
+
+/** A key in base64 may start with a slash too, so a path must lead into a folder that exists. */
+function isPath(value: string): boolean {
+  if (/^(~|\.\.?)[\\/]/.test(value)) return true;
+  const folder = dirname(value);
+  return isAbsolute(value) && (existsSync(value) || (folder !== parse(folder).root && existsSync(folder)));
+}
+
+/** The secrets among a server's variables or headers. `filled` are those that a substitution has put in. */
+export function secretsIn(
+  values: Iterable<readonly [name: string, parts: readonly EnvPart[]]>,
+  isSecret: (name: string) => boolean,
+  filled: readonly ServerSecret[],
+): ServerSecret[] {
+  return [...values].flatMap(([name, parts]) => {
+    const texts = parts.filter((part) => typeof part === "string");
+    const whole = isSecret(name) && parts.length === 1 ? texts.map((text) => text.replace(SCHEME, "")) : [];
+    const inside = filled.map(({ value }) => value).filter((value) => texts.some((text) => text.includes(value)));
+    return [...whole, ...inside].map((value) => ({ name, value }));
+  });
+}
+
+/** Each value once, under the first of its names, and no path. */
+export function distinctSecrets(secrets: readonly ServerSecret[], cwd = ""): ServerSecret[] {
+  const first = secrets.filter(({ value }, index) => secrets.findIndex((other) => other.value === value) === index);
+  return first.filter(({ value }) => value !== "" && !isPath(value) && !existsSync(absolutePath(cwd, value)));
+}
+
+/** A value from a file, with what `replace` gives in the place of each secret that is written out in it. */
+export function replaceSecrets<Value>(value: Value, replace: (secret: ServerSecret) => string, name = ""): Value {
+  if (Array.isArray(value)) {
+    // Among arguments, a flag names the one after it.
+    const words = value.map((item) => (typeof item === "string" ? item : ""));
+    const nameAt = (index: number): string =>
+      words[index]?.startsWith("--") ? "" : (/^--?([\w-]+)$/.exec(words[index - 1] ?? "")?.[1] ?? "");
+    return value.map((item, index) => replaceSecrets(item, replace, nameAt(index))) as Value;
+  }
+  if (isRecord(value)) {
+    const entries = Object.entries(value).map(([key, member]) => [key, replaceSecrets(member, replace, key)]);
+    return Object.fromEntries(entries) as Value;
+  }
+  if (typeof value !== "string" && !(typeof value === "number" && isSecretName(name))) return value;
+  const text = String(value);
+  const hide = (before: string, secret: string): string =>
+    before + (REFERENCE.test(secret) || isPath(secret) ? secret : replace({ name, value: secret }));
+  if (isCredentialHeader(name) && !REFERENCE.test(text) && !/^(true|false|)$/i.test(text)) {
+    const scheme = SCHEME.exec(text)?.[0] ?? "";
+    return hide(scheme, text.slice(scheme.length)) as Value;
+  }
+  return EMBEDDED.reduce(
+    (rest, pattern) => rest.replace(pattern, (_, before, secret) => hide(before, secret)),
+    text,
+  ) as Value;
+}
+
+export function holdsSecret(value: unknown): boolean {
+  let found = false;
+  replaceSecrets(value, () => {
+    found = true;
+    return "";
+  });
+  return found;
+}

@@ -1,0 +1,4 @@
+import type { Feature } from "../../host/feature.js";
+import { settings } from "./settings.js";
+
+export const sandbox: Feature = { settings };
