@@ -54,7 +54,11 @@ function createServer() {
   const server = new McpServer({ name: "gatehouse-example", version: "1.0.0" });
   server.registerTool(
     "add",
-    { description: "Adds two numbers.", inputSchema: z.object({ a: z.number(), b: z.number() }) },
+    {
+      description: "Adds two numbers.",
+      inputSchema: z.object({ a: z.number(), b: z.number() }),
+      annotations: { readOnlyHint: true },
+    },
     add,
   );
   server.registerTool(

@@ -11,6 +11,7 @@ spec:
   template:
     metadata:
       labels: { app.kubernetes.io/name: gatehouse }
+      annotations: { prometheus.io/scrape: "true", prometheus.io/port: "9090" }
     spec:
       # The Service's links would set GATEHOUSE_PORT to "tcp://…".
       enableServiceLinks: false
@@ -31,6 +32,7 @@ spec:
           image: gatehouse
           ports:
             - { name: http, containerPort: 8080 }
+            - { name: metrics, containerPort: 9090 }
           envFrom:
             - configMapRef: { name: gatehouse }
           env:
@@ -69,10 +71,12 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
           volumeMounts:
+            - { name: config, mountPath: /etc/gatehouse, readOnly: true }
             - { name: tmp, mountPath: /tmp }
             # For the control socket, which `kubectl exec … gatehouse status` needs.
             - { name: home, mountPath: /home/node }
       volumes:
+        - { name: config, configMap: { name: gatehouse-config } }
         - { name: tmp, emptyDir: {} }
         - { name: home, emptyDir: {} }
 ---

@@ -1,19 +1,29 @@
 import { readFileSync } from "node:fs";
-import { dirname } from "node:path";
+import { basename, dirname } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
-import { newSecret, projectPath } from "../support/index.js";
+import { newSecret, projectPath, writeConfig } from "../support/index.js";
 import { loadSettings } from "../support/settings.js";
 import { startApiServer } from "./kubernetes.js";
 import { run, startRedis } from "./programs.js";
 
 /** Three waits of 2 s: for a worker to read the end of its input, and after each signal. */
 const WORKERS_END_MS = 6000;
+const ISSUER = "https://id.example.com";
 
 /** What the gateway makes of a container's variables. Nothing is started, so no address in them is used. */
-function settingsOf(variables) {
-  const env = { GATEHOUSE_HOST: "0.0.0.0", GATEHOUSE_PORT: "8080", ...variables };
+function settingsOf(variables, configText) {
+  const env = {
+    GATEHOUSE_HOST: "0.0.0.0",
+    GATEHOUSE_PORT: "8080",
+    ...variables,
+    GATEHOUSE_CONFIG: writeConfig(configText),
+  };
   const { settings, notices } = loadSettings({ flags: {}, command: ["node", "server.mjs"], env });
   expect(notices).toEqual([]);
+  expect(settings.servers).toMatchObject([{ isolation: "shared", workers: 2 }]);
+  expect(settings.policy.length).toBeGreaterThan(0);
+  expect(settings.issuers).toMatchObject([{ url: ISSUER }]);
+  expect(settings.adminHost).toBe("0.0.0.0");
   return { ...settings, stopMs: settings.drainDelayMs + settings.limits.drainTimeoutMs + WORKERS_END_MS };
 }
 
@@ -35,16 +45,29 @@ describe("the Compose file", () => {
     run("docker-compose", ["-f", projectPath("deploy/compose.yaml"), "config", "--format", "json"], { env });
 
   test("has the three replicas that nginx names, each with sound settings and time to drain", async () => {
-    const { services } = JSON.parse(
-      (await render({ GATEHOUSE_SECRET: newSecret(), VALKEY_PASSWORD: newSecret() })).stdout,
+    const { services, configs } = JSON.parse(
+      (await render({ GATEHOUSE_SECRET: newSecret(), VALKEY_PASSWORD: newSecret(), GATEHOUSE_ISSUER: ISSUER })).stdout,
     );
     const upstreams = new Set(readFileSync(services.nginx.volumes[0].source, "utf8").match(/(?<=server )\S+:\d+/g));
     const replicas = Object.entries(services).filter(([, { build }]) => build);
     expect(replicas.map(([name]) => `${name}:8080`)).toEqual([...upstreams]);
     expect(replicas).toHaveLength(3);
 
-    for (const [name, { environment, build, stop_grace_period, volumes }] of replicas) {
-      const settings = settingsOf(environment);
+    for (const [
+      name,
+      {
+        environment,
+        build,
+        stop_grace_period,
+        volumes,
+        ports,
+        configs: [mounted],
+      },
+    ] of replicas) {
+      expect(mounted.target).toBe(environment.GATEHOUSE_CONFIG);
+      const settings = settingsOf(environment, readFileSync(configs[mounted.source].file));
+      expect(ports).toMatchObject([{ host_ip: "127.0.0.1", target: settings.adminPort }]);
+      expect(volumes).toMatchObject([{ source: expect.any(String), target: dirname(settings.auditFile) }]);
       expect(settings.advertiseUrl).toBe(`http://${name}:${settings.port}`);
       expect(settings.publicUrl).toBe(`http://127.0.0.1:${services.nginx.ports[0].published}`);
       expect(volumes.map(({ target }) => target)).toEqual([dirname(settings.home)]);
@@ -126,7 +149,14 @@ describe("the Kubernetes manifests", () => {
   test("give a pod sound settings, its own address, probes and time to drain", () => {
     const pod = find("Deployment").spec.template.spec;
     const [container] = pod.containers;
-    const settings = settingsOf(variablesOf(container));
+    const variables = variablesOf(container);
+    const { name } = container.volumeMounts.find(({ mountPath }) => mountPath === dirname(variables.GATEHOUSE_CONFIG));
+    const files = find("ConfigMap", pod.volumes.find((volume) => volume.name === name).configMap.name).data;
+    const settings = settingsOf(variables, files[basename(variables.GATEHOUSE_CONFIG)]);
+    expect(container.ports).toContainEqual(
+      expect.objectContaining({ name: "metrics", containerPort: settings.adminPort }),
+    );
+    expect(settings.auditFile).toBe("/dev/stdout");
     expect(container.volumeMounts.map(({ mountPath }) => mountPath)).toContain(dirname(settings.home));
     expect(settings.advertiseUrl).toBe(`http://127.0.0.9:${container.ports[0].containerPort}`);
     expect(find("Service", new URL(settings.redisUrl).hostname).spec.ports[0].port).toBe(6379);

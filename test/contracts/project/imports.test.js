@@ -7,19 +7,21 @@ import { filesIn, read } from "./files.js";
 const LAYERS = [
   "cli",
   "index.ts",
-  "check",
   "app",
-  "admin",
+  "features",
+  "host",
+  "owner",
   "http",
-  "tunnel",
   "edge",
   "gateway",
   "upstream",
   "auth",
   "cluster",
+  "storage",
   "secrets",
-  "telemetry",
+  "log",
   "config",
+  "platform",
   "protocol",
   "json",
 ];
@@ -28,12 +30,17 @@ const manifest = JSON.parse(read("package.json"));
 const folderOf = (path) => path.split("/")[1];
 const packageOf = (specifier) => /^(@[^/]+\/)?[^/]+/.exec(specifier)[0];
 
+const sources = [...filesIn("src", ".ts"), ...filesIn("src", ".tsx")];
+const sourceOf = (path) =>
+  [".ts", ".tsx"].map((end) => path.replace(/\.js$/, end)).find((each) => sources.includes(each));
+const featureOf = (path) => /^src\/features\/([^/]+)/.exec(path)?.[1];
+
 /** Static, dynamic and type-only imports alike. */
-const imports = filesIn("src", ".ts").flatMap((file) =>
+const imports = sources.flatMap((file) =>
   [...read(file).matchAll(/(?:\bfrom |\bimport\(\s*|^import )"([^"]+)"/gm)].map(([, specifier]) => ({
     file,
     specifier,
-    target: specifier.startsWith(".") ? posix.join(file, "..", specifier.replace(/\.js$/, ".ts")) : undefined,
+    target: specifier.startsWith(".") ? sourceOf(posix.join(file, "..", specifier)) : undefined,
   })),
 );
 
@@ -44,9 +51,20 @@ test("each folder imports only from those below it", () => {
   expect(crossings.filter(({ file, target }) => rank(file) < 0 || rank(target) < rank(file))).toEqual([]);
 });
 
-test("the protocol's rules need no I/O and no library", () => {
+test("only app/features.ts imports a feature, and no feature imports another", () => {
+  const entering = imports.filter(
+    ({ file, target }) => target && featureOf(target) && featureOf(target) !== featureOf(file),
+  );
+  const features = new Set(sources.map(featureOf).filter(Boolean));
+  expect(entering.map(({ file, target }) => `${file} > ${target}`).sort()).toEqual(
+    [...features].map((name) => `src/app/features.ts > src/features/${name}/index.ts`).sort(),
+  );
+});
+
+test("the protocol's rules and the JSON reader do no I/O", () => {
+  const pure = ["node:buffer", "node:vm", "json-schema-library", "lru-cache"];
   const outside = imports.filter(({ file, target }) => ["protocol", "json"].includes(folderOf(file)) && !target);
-  expect(outside.filter(({ specifier }) => specifier !== "node:buffer")).toEqual([]);
+  expect(outside.filter(({ specifier }) => !pure.includes(packageOf(specifier)))).toEqual([]);
 });
 
 test("an install brings no other package, and the bundle takes only packages that the project names", () => {
@@ -57,13 +75,8 @@ test("an install brings no other package, and the bundle takes only packages tha
 
 test("every source file but the entries is imported by another", () => {
   const imported = new Set(imports.map(({ target }) => target));
-  const entries = filesIn("src", ".ts").filter((file) => !imported.has(file));
-  expect(entries.sort()).toEqual([
-    "src/admin/page/main.ts",
-    "src/cli/main.ts",
-    "src/gateway/digest-thread.ts",
-    "src/index.ts",
-  ]);
+  const entry = /^src\/(cli\/main|index|features\/\w+\/page\/main|.*[/-](thread|worker))\.tsx?$/;
+  expect(sources.filter((file) => !imported.has(file) && !entry.test(file))).toEqual([]);
 });
 
 test("the version that the gateway reports is the package's", () => {
@@ -79,7 +92,8 @@ function reachedFrom(entries) {
 
 test.each(["gateway", "edge", "http"])("%s/ leads to no pool, dialect or stdio code", (folder) => {
   const upstream = reachedFrom(filesIn(`src/${folder}`, ".ts")).filter((file) => folderOf(file) === "upstream");
-  expect(upstream).toEqual(["src/upstream/upstream.ts"]);
+  expect(upstream).toContain("src/upstream/upstream.ts");
+  expect(upstream.filter((file) => /\/(pool|dialects|stdio)\//.test(file))).toEqual([]);
 });
 
 test("edge/ and the core lead to neither node:http nor Fastify", () => {
@@ -99,6 +113,6 @@ test("no files import each other in a circle", () => {
     for (const { file, target } of imports) if (file === from && target) visit(target, [...path, from]);
     done.add(from);
   };
-  for (const file of filesIn("src", ".ts")) visit(file, []);
+  for (const file of sources) visit(file, []);
   expect(cycles).toEqual([]);
 });
