@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { dirname, isAbsolute, parse } from "node:path";
-import { absolutePath, isRecord } from "./located.js";
-import type { EnvPart, ServerSecret } from "./settings.js";
+import { isRecord } from "./located.js";
+import type { ServerSecret } from "./settings.js";
 
-// Which of the values that a server is given are secrets.
+// Finds the secrets that are written out in a file.
 
 /** What leads the credential in an Authorization header. */
 const SCHEME = /^(bearer|basic|token|apikey) +(?=\S)/i;
@@ -23,7 +23,7 @@ export function isSecretName(name: string): boolean {
   return /(key|token|secret|password)$/i.test(name);
 }
 
-export function isCredentialHeader(name: string): boolean {
+function isCredentialHeader(name: string): boolean {
   return isSecretName(name) || /(^|-)(auth|authorization|authentication|cookie|credentials?)$/i.test(name);
 }
 
@@ -32,26 +32,6 @@ function isPath(value: string): boolean {
   if (/^(~|\.\.?)[\\/]/.test(value)) return true;
   const folder = dirname(value);
   return isAbsolute(value) && (existsSync(value) || (folder !== parse(folder).root && existsSync(folder)));
-}
-
-/** The secrets among a server's variables or headers. `filled` are those that a substitution has put in. */
-export function secretsIn(
-  values: Iterable<readonly [name: string, parts: readonly EnvPart[]]>,
-  isSecret: (name: string) => boolean,
-  filled: readonly ServerSecret[],
-): ServerSecret[] {
-  return [...values].flatMap(([name, parts]) => {
-    const texts = parts.filter((part) => typeof part === "string");
-    const whole = isSecret(name) && parts.length === 1 ? texts.map((text) => text.replace(SCHEME, "")) : [];
-    const inside = filled.map(({ value }) => value).filter((value) => texts.some((text) => text.includes(value)));
-    return [...whole, ...inside].map((value) => ({ name, value }));
-  });
-}
-
-/** Each value once, under the first of its names, and no path. */
-export function distinctSecrets(secrets: readonly ServerSecret[], cwd = ""): ServerSecret[] {
-  const first = secrets.filter(({ value }, index) => secrets.findIndex((other) => other.value === value) === index);
-  return first.filter(({ value }) => value !== "" && !isPath(value) && !existsSync(absolutePath(cwd, value)));
 }
 
 /** A value from a file, with what `replace` gives in the place of each secret that is written out in it. */

@@ -8,7 +8,6 @@ import { type Fields, readFields } from "./fields.js";
 import { type Layers, type Sources, valuesOf } from "./layers.js";
 import { absolutePath, Located } from "./located.js";
 import type { Schema } from "./schema.js";
-import { distinctSecrets, isSecretName, secretsIn } from "./secret-values.js";
 import { type EnvEntry, readEnv, readEnvFile } from "./server-env.js";
 import { type serverDefaults, serverKeys } from "./server-schema.js";
 import type { ServerSecret, ServerSettings, Settings } from "./settings.js";
@@ -142,7 +141,7 @@ function readProcess(
     explicitCwd: Boolean(own.cwd),
     env: Object.fromEntries(env),
     unsetEnv: variables.filter(({ parts }) => !parts).map(({ name }) => name),
-    secrets: secretsIn(env, isSecretName, [...shared.secrets, ...substitution.secrets]),
+    secrets: shared.secrets,
     issuer: issuerFor(server, readsCallersFile, shared.settings, reading),
   };
 }
@@ -163,7 +162,7 @@ function readEntry(entry: Entry, shared: Shared, reading: EntryReading): ServerS
     ? remote.read(common, shared.settings, reading)
     : readProcess(common, entry.project, shared, reading);
   if (substitution.lacks.length > 0) return common;
-  return { ...common, ...own, secrets: distinctSecrets([...(own.secrets ?? []), ...substitution.secrets], own.cwd) };
+  return { ...common, ...own, secrets: [...substitution.secrets, ...(own.secrets ?? [])] };
 }
 
 /** A server that lacks a value keeps its name and its place in the lists, but nothing to start. */
@@ -228,10 +227,11 @@ export function readServers(
   const defaults: Values = readFields(defaultKeys, top.given, top);
   checkWorkers(defaults.workers, settings, top);
   const forAll = { ...top, substitution: serversOptional ? top.substitution.forServer() : top.substitution };
+  const earlier = forAll.substitution.secrets.length;
   const env = valuesOf(layers, "env")
     .reverse()
     .flatMap((given) => readEnv(given, forAll));
-  const shared = { schema, settings, defaults, env, secrets: forAll.substitution.secrets };
+  const shared = { schema, settings, defaults, env, secrets: forAll.substitution.secrets.slice(earlier) };
 
   const isLone = command.length > 0 && entries.length === 0;
   const read = (isLone ? [loneEntry(command)] : entries).flatMap((entry) => {

@@ -57,7 +57,7 @@ export interface ServerSettings extends Omit<Checked<EntryShape>, Reshaped> {
   readonly env: Readonly<Record<string, readonly EnvPart[]>>;
   /** Variables that it does not inherit from the gateway. */
   readonly unsetEnv: readonly string[];
-  /** Without those of a caller's own file, which are read when that caller's process starts. */
+  /** What was filled in from a file, or from a variable with a secret's name. A caller's own file is read later. */
   readonly secrets: readonly ServerSecret[];
   /** Why it cannot start here, with the remedy: a variable or a file is not to be had. Its `command` is then empty. */
   readonly lacks?: string | undefined;

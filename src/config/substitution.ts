@@ -86,7 +86,7 @@ export class Substitution {
         `${name} is the gateway's own, and is never passed on. Use a variable with another name.`,
       );
     const value = this.has(name) ? this.env[name] : undefined;
-    if (value && isSecretName(name)) this.secrets.push({ name, value });
+    if (value && isSecretName(name)) this.#noteSecret(given, name, value);
     if (fallback !== undefined) return value || fallback;
     return (
       value ??
@@ -159,7 +159,7 @@ export class Substitution {
       return this.#refuse(given, `${path} holds the gateway's own secret, which is never passed on. Use another file.`);
     const text = this.fileText(path, given);
     if (text?.includes("\0")) return this.lack(given, `${path} holds a NUL character. Save it as UTF-8 text.`);
-    if (text) this.secrets.push({ name: basename(path), value: text });
+    if (text) this.#noteSecret(given, basename(path), text);
     return text;
   }
 
@@ -171,6 +171,11 @@ export class Substitution {
     const start = absolutePath(given.origin.folder, `${parts.slice(0, firstGap).join("")}_`);
     this.files.add(dirname(start));
     return { file: [start.slice(0, -1), ...(parts.slice(firstGap) as (string | CallerClaim)[])], forbidden };
+  }
+
+  #noteSecret({ path }: Located, source: string, value: string): void {
+    const holder = ["env", "headers"].includes(String(path.at(-2))) ? path.at(-1) : undefined;
+    this.secrets.push({ name: typeof holder === "string" ? holder : source, value });
   }
 
   #refuse(where: Place, message: string): undefined {

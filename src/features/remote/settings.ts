@@ -3,7 +3,6 @@ import { trustedUrl } from "../../config/access-schema.js";
 import { isLoopback, readWebUrl } from "../../config/addresses.js";
 import type { EntryReading, FeatureSettings } from "../../config/feature-settings.js";
 import { check, readFields } from "../../config/fields.js";
-import { isCredentialHeader, secretsIn } from "../../config/secret-values.js";
 import { issuerFor } from "../../config/servers.js";
 import type { EnvPart, ServerSettings, Settings } from "../../config/settings.js";
 import { type Checked, count, group, setting, text, textAs, toggle, word } from "../../config/values.js";
@@ -88,11 +87,10 @@ export const settings: FeatureSettings = {
 
 /** A value with an error is missing here, and then the settings are never returned. */
 function readRemote(server: ServerSettings, gateway: Settings, reading: EntryReading): Partial<ServerSettings> {
-  const { given, entry, diagnostics, substitution } = reading;
+  const { given, entry, diagnostics } = reading;
   const { headers: _readApart, ...scalars } = remoteKeys;
   const { url, allowHttp, tokenExchange } = readFields(scalars, given, reading);
-  const written = readHeaders(reading);
-  const headers = Object.fromEntries(written.map(([name, parts]) => [name.toLowerCase(), parts]));
+  const headers = readHeaders(reading);
   if (!given.has("url")) diagnostics.error(entry, 'This server has no "url". Name its endpoint.');
   if (url?.startsWith("http:") && !allowHttp && !isLoopback(new URL(url).hostname))
     diagnostics.error(
@@ -116,15 +114,14 @@ function readRemote(server: ServerSettings, gateway: Settings, reading: EntryRea
       .some((part) => typeof part !== "string");
   return {
     remote: { url: url as string, headers, tokenExchange },
-    secrets: secretsIn(written, isCredentialHeader, substitution.secrets),
     issuer: issuerFor(server, perCaller, gateway, reading),
   };
 }
 
-function readHeaders({ given, diagnostics, substitution }: EntryReading): [string, readonly EnvPart[]][] {
+function readHeaders({ given, diagnostics, substitution }: EntryReading): RemoteSettings["headers"] {
   const all = given.get("headers");
-  if (!all || !check(remoteKeys.headers, all, diagnostics)) return [];
-  const headers = new Map<string, [string, readonly EnvPart[]]>();
+  if (!all || !check(remoteKeys.headers, all, diagnostics)) return {};
+  const headers = new Map<string, readonly EnvPart[]>();
   for (const [written, value] of all.members()) {
     const name = written.toLowerCase();
     if (OWN_HEADER.test(name)) {
@@ -139,7 +136,7 @@ function readHeaders({ given, diagnostics, substitution }: EntryReading): [strin
     else if (headers.has(name)) diagnostics.error(value, "This header is given twice. Remove one.");
     else if (parts?.some((part) => typeof part === "string" && !HEADER_VALUE.test(part)))
       diagnostics.error(value, "A header's value must be one line of ASCII. Check the variable or file that fills it.");
-    else if (parts) headers.set(name, [written, parts]);
+    else if (parts) headers.set(name, parts);
   }
-  return [...headers.values()];
+  return Object.fromEntries(headers);
 }
