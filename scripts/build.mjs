@@ -1,12 +1,14 @@
 // Bundles src/ and its packages into dist/. It checks no types; `npm run typecheck` does.
-import { cpSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { appendFileSync, cpSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "rolldown";
-import { lazyPackages, mirroredUrls, packageFiles } from "./build/plugins.mjs";
+import { defaultExports, lazyPackages, mirroredUrls, packageFiles } from "./build/plugins.mjs";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
-const PAGE = /^features\/[^/]+\/page\//;
+const PAGE = /^(features\/[^/]+|owner)\/page\//;
+/** The owner's page is this feature's, with a section from each of the others that has one. */
+const SHELL = "features/status/page";
 const SCRIPT = /\.tsx?$/;
 /** Fastify loads these only for a route with a schema, and for `inject`. */
 const UNUSED = ["@fastify/ajv-compiler", "@fastify/fast-json-stringify-compiler", "light-my-request"];
@@ -14,6 +16,7 @@ const OUTPUT = { dir: "dist", sourcemap: true, sourcemapExcludeSources: true, co
 
 const files = readdirSync("src", { recursive: true }).map((path) => path.replaceAll("\\", "/"));
 const pageFiles = files.filter((path) => PAGE.test(path));
+const sections = (name) => pageFiles.filter((path) => path.endsWith(`/${name}`)).map((path) => `src/${path}`);
 const sources = files.filter((path) => SCRIPT.test(path) && !PAGE.test(path));
 const threads = sources.filter((path) => /[/-]thread\.ts$/.test(path));
 const lazy = new Set(sources.flatMap(lazyPackagesIn));
@@ -55,12 +58,16 @@ function buildPageScript(path) {
   return build({
     input: entries([path]),
     tsconfig: "tsconfig.page.json",
+    plugins: [defaultExports("page:sections", sections("section.tsx"))],
     output: { ...OUTPUT, codeSplitting: false, minify: true },
   });
 }
 
 rmSync("dist", { recursive: true, force: true });
-for (const path of pageFiles) if (/\.\w+$/.test(path) && !SCRIPT.test(path)) cpSync(`src/${path}`, `dist/${path}`);
+for (const path of pageFiles)
+  if (/\.\w+$/.test(path) && !SCRIPT.test(path) && !path.endsWith("/section.css"))
+    cpSync(`src/${path}`, `dist/${path}`);
+for (const path of sections("section.css")) appendFileSync(`dist/${SHELL}/style.css`, readFileSync(path));
 await Promise.all([
   buildGateway(),
   ...[...lazy].map(buildLazyPackage),

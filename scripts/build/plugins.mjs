@@ -1,6 +1,6 @@
 // What lets the source name files as if it were not bundled. Each change stays within its line, so source maps hold.
 import { readFileSync } from "node:fs";
-import { basename, posix, relative } from "node:path";
+import { basename, posix, relative, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 
 const OURS = { exclude: [/node_modules/, /^\0/] };
@@ -66,5 +66,16 @@ export function lazyPackages(names) {
         map: null,
       }),
     },
+  };
+}
+
+/** Makes `name` a module whose default export lists those of the files. */
+export function defaultExports(name, paths) {
+  const imports = paths.map((path, at) => `import part${at} from ${JSON.stringify(resolve(path))};`);
+  const code = `${imports.join("\n")}\nexport default [${paths.map((_path, at) => `part${at}`)}];`;
+  return {
+    name: "default-exports",
+    resolveId: (id) => (id === name ? `\0${name}` : undefined),
+    load: (id) => (id === `\0${name}` ? code : undefined),
   };
 }

@@ -110,8 +110,12 @@ export class ActionTable {
   }
 }
 
-export function requireRole(action: Actions[string], { role }: Actor): void {
-  if (role === "owner" || action.role === "view") return;
+export function mayUse(action: Actions[string], { role }: Actor): boolean {
+  return role === "owner" || action.role === "view";
+}
+
+export function requireRole(action: Actions[string], actor: Actor): void {
+  if (mayUse(action, actor)) return;
   const remedy = "Open the page with the token of `gatehouse token --owner`.";
   throw new GatewayError("policy_denied", "An admin token can only look.", { remedy });
 }

@@ -40,11 +40,11 @@ export class AdminServer {
 
   /** `open` are the routes with no check of the Host, since a scraper comes by a pod's address. */
   async listen(pages: readonly FastifyPluginAsync[], open: readonly FastifyPluginAsync[]): Promise<void> {
-    const { actions, log, settings } = this.options;
+    const { actions, settings } = this.options;
     for (const routes of open) this.#app.register(routes);
     this.#app.register(async (guarded) => {
       guarded.addHook("onRequest", async (request) => this.#requireOwnName(request));
-      await pageRoutes(guarded, { actions, pages, log, authenticate: (request) => this.#authenticate(request) });
+      await pageRoutes(guarded, { actions, pages, authenticate: (request) => this.#authenticate(request) });
     });
     const { adminHost, adminPort = 0 } = settings();
     this.port = await listen(this.#app, adminHost, adminPort, "--admin-port");

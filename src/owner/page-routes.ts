@@ -1,6 +1,7 @@
 import type { FastifyError, FastifyInstance, FastifyPluginAsync, FastifyReply, FastifyRequest } from "fastify";
 import { GatewayError, messageOf, SetupError } from "../protocol/errors.js";
 import type { Log } from "../protocol/log.js";
+import { LedgerError } from "../storage/ledger/ledger.js";
 import { type ActionTable, type Actor, requireRole } from "./actions.js";
 
 const POLICY = [
@@ -29,15 +30,13 @@ const HEADERS = {
 export interface PageOptions {
   readonly actions: ActionTable;
   readonly pages: readonly FastifyPluginAsync[];
-  readonly log: Log;
   /** Says who sent a request to the API, or throws. It runs before the body is read. */
   authenticate(request: FastifyRequest): Actor | Promise<Actor>;
 }
 
 /** The owner's page and its API, which is every action that has a route. */
 export async function pageRoutes(app: FastifyInstance, options: PageOptions): Promise<void> {
-  const { actions, pages, log, authenticate } = options;
-  app.setErrorHandler((error, _request, reply) => refuse(reply, explain(error, log)));
+  const { actions, pages, authenticate } = options;
   app.addHook("onRequest", async (_request, reply) => void reply.headers(HEADERS));
   for (const page of pages) await app.register(page);
 
@@ -69,9 +68,10 @@ export function refuse(reply: FastifyReply, { status, reason, message }: Gateway
 
 export function explain(error: unknown, log: Log): GatewayError {
   if (error instanceof GatewayError) return error;
-  // Redis is away, or a file in the home cannot be used.
-  if (error instanceof SetupError)
+  if (error instanceof LedgerError)
     return new GatewayError("issuer_unavailable", error.message, { remedy: "`gatehouse status` says more." });
+  if (error instanceof SetupError)
+    return new GatewayError("params_invalid", "Nothing was done:", { remedy: error.message });
   if (((error as FastifyError).statusCode ?? 500) < 500)
     return new GatewayError("params_invalid", "The request's body cannot be read.", {
       remedy: "Send JSON, as the OpenAPI document describes it.",

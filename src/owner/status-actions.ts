@@ -6,20 +6,7 @@ import { PRODUCT } from "../protocol/product.js";
 import { type Action, type ActionContext, query } from "./actions.js";
 import { type Health, verdictOf } from "./health.js";
 import { serverRecords } from "./server-records.js";
-import type { ServerRecord, Verdict } from "./status-format.js";
-
-/** Features add members of their own. */
-export interface GatewayStatus {
-  readonly version: string;
-  readonly pid: number;
-  readonly url: string;
-  readonly verdict: Verdict;
-  /** The parts of the verdict, in its order. */
-  readonly concerns: readonly Verdict[];
-  /** What the features say of themselves, a line each. */
-  readonly summaries: readonly string[];
-  readonly servers: readonly ServerRecord[];
-}
+import type { GatewayStatus } from "./status-format.js";
 
 /** What a token must have for this gateway to take it. */
 export interface Issuing {

@@ -50,7 +50,7 @@ test.for(["modern", "legacy"])("the owner approves one call of a %s client and d
 
   await press(page, wanted, "Approve once");
   expect((await calls[0]).isError).toBeFalsy();
-  await shows("#approvals:not(:has(article + article))", unwanted);
+  await shows("#approvals:not(:has(article + article)) article", unwanted);
   await press(page, unwanted, "Deny");
   expect(await calls[1]).toMatchObject({ isError: true, _meta: { "gatehouse/reason": "approval_denied" } });
   expect([ran(wanted), ran(unwanted)]).toEqual([1, 0]);
@@ -71,10 +71,11 @@ test("arguments are shown whole and as text, to the owner alone, and the keyboar
   const call = client.openCall("notes__echo", { mark: 1 }, { body: (text) => text.replace('{"mark":1}', given) });
   const { page, shows } = await open();
   await shows("#approvals article", "eve");
-  expect(await page.locator("#approvals pre").allTextContents()).toEqual([
-    '"<b>a</b>\\u202e\\u001b[2K"',
+  await page.getByRole("button", { name: "3,203 characters not shown" }).click();
+  expect(await page.locator("#approvals dd").allTextContents()).toEqual([
+    "<b>a</b>\\u202e\\u001b[2K",
     "12345678901234567891",
-    `"${long}"`,
+    long,
   ]);
 
   const viewer = await openStatusPage(browser, gateway, adminTokenOf(gateway));
@@ -85,11 +86,12 @@ test("arguments are shown whole and as text, to the owner alone, and the keyboar
   const forAnHour = page.getByRole("button", { name: "for 1 hour" }).first();
   await forAnHour.focus();
   const second = client.openCall("notes__echo", { text: "second" });
-  await shows("#approvals:not([aria-disabled])", "second");
+  await shows("#approvals", "second");
+  await forAnHour.click({ trial: true });
   await page.keyboard.press("Enter");
   for (const each of [call, second]) expect((await each.finished).result.isError).toBeFalsy();
-  await shows("#approvals", "eve may call echo on notes until");
-  await press(page, "eve may call", "End");
+  await shows("#approvals", "eve may call echo on notes with any arguments");
+  await press(page, "eve may call", "Withdraw");
   await shows("#approvals", "No call waits");
 });
 
@@ -97,9 +99,9 @@ test("the owner revokes a sign-in, and then the page's own token", async () => {
   const tokens = await (await OAuthClient.register(gateway)).signIn(await invite(gateway, "--subject", "sam"));
   const { page, shows } = await open();
   page.on("dialog", (dialog) => dialog.accept());
-  const row = (hasText) => page.locator("#access tbody", { hasText });
-  await shows("#access tbody", /sam.*sign-in.*Notebook/);
-  expect(await page.locator("#access .scroll").evaluate((box) => box.scrollWidth - box.clientWidth)).toBe(0);
+  const row = (hasText) => page.locator("#access article", { hasText });
+  await shows("#access article", /sam.*sign-in.*Notebook/);
+  expect(await page.locator("#access .card").evaluate((box) => box.scrollWidth - box.clientWidth)).toBe(0);
   expect(await statusWith(gateway, tokens)).toBe(200);
 
   await row("sam").getByRole("button", { name: "Revoke" }).click();

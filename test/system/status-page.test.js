@@ -1,5 +1,5 @@
 import { beforeAll, expect, test } from "vitest";
-import { ADMIN_FLAGS, adminToken } from "../support/admin.js";
+import { ADMIN_FLAGS, ownerToken } from "../support/admin.js";
 import { fixture, startGateway } from "../support/index.js";
 import { launchChromium } from "./programs.js";
 import { openStatusPage } from "./status-page.js";
@@ -18,7 +18,7 @@ beforeAll(async () => {
   const tool = ["echo", "crash", "fail", "change_list", HOSTILE];
   const mcpServers = { notes: { ...fixture("modern", { name: HOSTILE, tool }), workers: 1 }, old: fixture("legacy") };
   gateway = await startGateway({ config: { mcpServers }, flags: [...ADMIN_FLAGS, "--allow-host", NAME] });
-  [token, client] = await Promise.all([adminToken(gateway), gateway.client()]);
+  [token, client] = await Promise.all([ownerToken(gateway), gateway.client()]);
 
   await client.call("old__echo");
   crash = await client.call("notes__crash", { stderr: `\u001b[31mdisk full\u001b[0m\n${HOSTILE}\n`, code: 3 });
@@ -35,13 +35,13 @@ test("the link opens a page that shows a crashed worker and a refused token, wit
   await shows("#palette", /\d+ tools: about [\d,]+ tokens/);
   expect(page.url()).toBe(`${gateway.adminOrigin}/`);
 
-  const [notes, old] = await page.locator("#servers article").allInnerTexts();
-  expect(notes).toMatch(/ready.*1 crash.*modern dialect.*pid \d+.*\ndisk full\n/s);
+  const [notes, old] = await page.locator("#servers article").allTextContents();
+  expect(notes).toMatch(/ready.*1 crash.*modern dialect.*pid \d+.*disk full\n/s);
   expect(old).toContain("legacy dialect");
   const problems = await page.locator("#problems article").allInnerTexts();
   expect(problems[0]).toMatch(/worker_crashed.*exited with code 3.*may have run/s);
   expect(problems.find((text) => text.startsWith("token_audience"))).toMatch(/other\.example.*--public-url/s);
-  expect((await page.locator("#palette .ranking code").allInnerTexts()).join()).toMatch(/old__/);
+  expect((await page.locator("#palette .ranking code").allTextContents()).join()).toMatch(/old__/);
   expect(await page.locator("#plots rect.wrong").count()).toBeGreaterThan(0);
   expect(await page.locator("#plots path.main").getAttribute("d")).toMatch(/^M[\d.]+ [\d.]+/);
   expect(await page.locator("#connect").innerText()).toContain(
@@ -75,7 +75,7 @@ test("it follows the gateway, and keeps what the reader has opened and typed", a
   await page.getByLabel("Filter calls").fill(crash.headers["x-request-id"]);
   await client.call("notes__change_list", { kind: "tools", add: "brand_new" });
   await shows("#palette", "notes__brand_new");
-  expect(await page.locator("#calls tbody").allInnerTexts()).toEqual([expect.stringContaining("exited with code 3")]);
+  expect(await page.locator("#calls article").allInnerTexts()).toEqual([expect.stringContaining("exited with code 3")]);
 });
 
 test("without an admin token it shows nothing and asks for one", async () => {
@@ -120,19 +120,20 @@ test.for([
   ["dark", 1280],
   ["light", 340],
 ])("it is legible in %s at %i pixels, and nothing sticks out", async ([colorScheme, width]) => {
-  const { page, shows } = await open({ colorScheme, viewport: { width, height: 800 } });
-  await shows("#palette", "tokens");
+  const { page } = await open({ colorScheme, viewport: { width, height: 800 } });
+  await page.locator("#palette strong").waitFor({ state: "attached" });
+  for (const folded of await page.locator(".panel:not([open])").elementHandles()) await folded.click();
   const { contrast, brightness } = await page.evaluate(measureColours);
   expect(contrast).toBeGreaterThanOrEqual(4.5);
   expect(brightness > 0.5).toBe(colorScheme === "light");
   const overflow = (element) => element.scrollWidth - element.clientWidth;
-  for (const part of ["html", "#calls .scroll"]) expect(await page.locator(part).evaluate(overflow)).toBe(0);
+  for (const part of ["html", "#calls .card"]) expect(await page.locator(part).evaluate(overflow)).toBe(0);
 });
 
 test("it says when all is well, when a server cannot start, and when the gateway has gone", async () => {
   const mcpServers = { good: { ...fixture(), workers: 1 } };
   const own = await startGateway({ config: { mcpServers }, secret: gateway.secret, flags: ADMIN_FLAGS });
-  const { shows } = await open({ link: `${own.adminOrigin}/#token=${token}` });
+  const { shows } = await open({ link: `${own.adminOrigin}/#token=${await ownerToken(own)}` });
   await shows("#verdict", "All is well");
   own.writeConfig({ mcpServers: { ...mcpServers, broken: { command: "no-such-program" } } });
   await shows("#verdict", "1 server cannot start");

@@ -1,7 +1,6 @@
 import * as z from "zod";
 import { legible } from "../../json/legible.js";
 import { type Action, change, query } from "../../owner/actions.js";
-import type { ApprovalList } from "../../owner/status-format.js";
 import { GatewayError, quote, SetupError } from "../../protocol/errors.js";
 import type { Log } from "../../protocol/log.js";
 import { LedgerError } from "../../storage/ledger/ledger.js";
@@ -9,7 +8,7 @@ import type { ApprovalRow, Approvals, Decided, OpenRow, Ruling } from "./approva
 
 export type ApprovalActions = {
   approvals: Action<void, { open: OpenRow[]; standing: ApprovalRow[] }>;
-  approvalCards: Action<void, ApprovalList>;
+  approvalCards: Action<void, { open: ApprovalRow[]; standing: ApprovalRow[] }>;
   approvalArguments: Action<{ id: string }, { arguments: string }>;
   decide: Action<Ruling, Decided>;
 };

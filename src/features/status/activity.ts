@@ -1,12 +1,15 @@
 import { loggedName } from "../../log/request-log.js";
-import type { CallRecord, Problem } from "../../owner/status-format.js";
 import type { Observer } from "../../protocol/call.js";
 import { isCall, isProblem, type RequestRecord } from "../../protocol/request-record.js";
-import { STEP_MS, Timeline } from "./timeline.js";
+import type { CallRecord, Problem } from "./format.js";
+import { Timeline } from "./timeline.js";
 
 const KEPT_CALLS = 50;
 const KEPT_OF_A_PROBLEM = 5;
 const KEPT_FAILURES = 2000;
+const KEPT_REFUSALS = 500;
+/** A request's record can keep its whole body in memory, so it is described and let go this soon. */
+const SETTLE_MS = 2000;
 const OWN_ANSWERS: Readonly<Record<string, Pick<CallRecord, "cause" | "remedy">>> = {
   approval_pending: {
     cause: "The call needs the owner's approval, and nobody decided while it waited.",
@@ -48,8 +51,11 @@ export class Activity implements Observer {
   readonly timeline = new Timeline();
   readonly #calls = new Recent(KEPT_CALLS);
   readonly #failures = new Recent(KEPT_FAILURES);
+  readonly #refusals = new Recent(KEPT_REFUSALS);
+  /** Anybody can make these, with no token. */
+  readonly #strangers = new Recent(KEPT_REFUSALS);
   readonly #problems = new Map<string, { readonly serious: boolean; readonly recent: Recent }>();
-  readonly #clock = setInterval(() => this.#tick(), STEP_MS).unref();
+  #settling: NodeJS.Timeout | undefined;
 
   get calls(): CallRecord[] {
     return this.#calls.settle();
@@ -61,37 +67,39 @@ export class Activity implements Observer {
       .sort((a, b) => (b.latest[0]?.time ?? 0) - (a.latest[0]?.time ?? 0));
   }
 
-  /** The newest calls that match, from all that are kept. One id may be part of many, so its own call comes first. */
+  /** The newest calls that match, from all that are kept. A call whose id it is comes first, and strangers' last. */
   find(filter: string): CallRecord[] {
     const wanted = filter.trim().toLowerCase();
-    const kept = [this.calls, this.#failures.settle(), ...this.problems.map(({ latest }) => latest)].flat();
-    const isExact = ({ requestId }: CallRecord): number => Number(requestId === wanted);
+    const kept = this.#settleAll();
+    const rank = ({ requestId, subject }: CallRecord): number =>
+      requestId === wanted ? 2 : Number(subject !== undefined);
     return [...new Map(kept.map((call) => [call.requestId, call])).values()]
       .filter(({ requestId, subject, server, method, name, calledAs, outcome, reason }) =>
         [requestId, subject, server, method, name, calledAs, outcome, reason].some((text) =>
           text?.toLowerCase().includes(wanted),
         ),
       )
-      .sort((a, b) => isExact(b) - isExact(a) || b.time - a.time)
+      .sort((a, b) => rank(b) - rank(a) || b.time - a.time)
       .slice(0, KEPT_CALLS);
   }
 
   finished(record: RequestRecord): void {
     if (!isCall(record)) return;
-    const problem = isProblem(record);
+    const { outcome, caller, method } = record;
+    // A stream has no other end than that its client leaves.
+    const abandoned = outcome === "cancelled" && method !== undefined && method !== "subscriptions/listen";
+    const problem = abandoned || isProblem(record);
+    const stranger = problem && caller === undefined;
     this.timeline.add(record, problem);
-    this.#calls.add(record);
+    (stranger ? this.#strangers : this.#calls).add(record);
+    if (problem && !stranger) (outcome === "refused" ? this.#refusals : this.#failures).add(record);
     if (problem) this.#noteProblem(record);
-  }
-
-  close(): void {
-    clearInterval(this.#clock);
+    this.#settling ??= setTimeout(() => this.#settleAll(), SETTLE_MS).unref();
   }
 
   #noteProblem(record: RequestRecord): void {
     const { error, outcome, server = "" } = record;
     const key = `${error?.reason ?? ownAnswer(record) ?? outcome} ${server}`;
-    this.#failures.add(record);
     const problem = this.#problems.get(key) ?? {
       serious: error !== undefined && error.fault !== "caller",
       recent: new Recent(KEPT_OF_A_PROBLEM),
@@ -100,11 +108,12 @@ export class Activity implements Observer {
     problem.recent.add(record);
   }
 
-  #tick(): void {
-    this.timeline.advance();
-    this.#calls.settle();
-    this.#failures.settle();
-    for (const { recent } of this.#problems.values()) recent.settle();
+  /** Gives every call that is kept. */
+  #settleAll(): CallRecord[] {
+    clearTimeout(this.#settling);
+    this.#settling = undefined;
+    const problems = [...this.#problems.values()].map(({ recent }) => recent);
+    return [this.#calls, this.#failures, this.#refusals, this.#strangers, ...problems].flatMap((kept) => kept.settle());
   }
 }
 
@@ -127,6 +136,7 @@ function explain(record: RequestRecord): Partial<CallRecord> {
   const { error, outcome, code, reason } = record;
   const own = ownAnswer(record);
   if (own !== undefined) return { outcome: "refused", reason: own, ...OWN_ANSWERS[own] };
+  if (outcome === "cancelled") return { cause: "Its caller gave up before the answer came." };
   if (error) return { cause: error.problem, remedy: error.message.slice(error.problem.length).trim() };
   const remedy = "The client has the server's own message, which is not kept here. The server's stderr may say more.";
   if (outcome === "server_error") return { cause: `The server answered with the JSON-RPC error ${code}.`, remedy };

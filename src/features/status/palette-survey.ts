@@ -6,13 +6,13 @@ import { allPages, type Item, itemsIn } from "../../gateway/pages.js";
 import { paletteName, prefixesOf } from "../../gateway/palette/names.js";
 import { encode } from "../../json/json-text.js";
 import { isCrash } from "../../owner/server-health.js";
-import type { Palette, ServerTools, ToolRecord } from "../../owner/status-format.js";
 import { ownCall } from "../../protocol/call.js";
 import { NOBODY } from "../../protocol/caller.js";
 import { contextSize } from "../../protocol/context-size.js";
 import { GatewayError, messageOf, quote } from "../../protocol/errors.js";
 import { TOOLS } from "../../protocol/methods.js";
 import type { Store } from "../../storage/store.js";
+import type { Palette, ServerTools, ToolRecord } from "./format.js";
 
 const DESCRIPTION_CHARACTERS = 200;
 

@@ -1,12 +1,12 @@
 import * as z from "zod";
 import type { Extension } from "../../host/feature.js";
 import type { Host } from "../../host/host.js";
-import { type Actor, query } from "../../owner/actions.js";
+import { type Actor, mayUse, query } from "../../owner/actions.js";
 import { recipesFor } from "../../owner/recipes.js";
-import type { GatewayStatus } from "../../owner/status-actions.js";
-import type { Status } from "../../owner/status-format.js";
+import type { GatewayStatus } from "../../owner/status-format.js";
 import { Activity } from "./activity.js";
-import { readPageFiles } from "./page-files.js";
+import type { Overview } from "./format.js";
+import { pageFiles } from "./page-files.js";
 import { PaletteSurvey } from "./palette-survey.js";
 import { WINDOW_MS } from "./timeline.js";
 
@@ -15,12 +15,14 @@ export function start({ gateway, store, address, actions, http: { tracker } }: H
   const survey = new PaletteSurvey(gateway, store);
   const startedAt = Date.now();
 
-  const overview = async (_input: unknown, actor: Actor): Promise<Status> => {
-    const { pid, summaries, ...status } = (await actions.run("status", undefined, actor)) as GatewayStatus;
+  const overview = async (_input: unknown, actor: Actor): Promise<Overview> => {
+    const status = (await actions.run("status", undefined, actor)) as GatewayStatus;
     const { settings, policy } = gateway.routes;
     return {
       ...status,
       role: actor.role === "owner" ? "owner" : "admin",
+      accessId: actor.tokenId,
+      actions: [...actions.all].flatMap(([name, action]) => (action.route && mayUse(action, actor) ? name : [])),
       replica: tracker.replica,
       time: Date.now(),
       startedAt,
@@ -48,10 +50,6 @@ export function start({ gateway, store, address, actions, http: { tracker } }: H
         run: ({ filter }) => activity.find(filter),
       }),
     },
-    async page(app) {
-      for (const { path, type, body } of readPageFiles())
-        app.get(path, (_request, reply) => reply.type(type).send(body));
-    },
-    close: () => activity.close(),
+    page: pageFiles,
   };
 }

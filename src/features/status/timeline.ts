@@ -1,7 +1,7 @@
-import type { Point } from "../../owner/status-format.js";
 import type { RequestRecord } from "../../protocol/request-record.js";
+import type { Point } from "./format.js";
 
-export const STEP_MS = 2000;
+const STEP_MS = 2000;
 export const WINDOW_MS = 5 * 60_000;
 
 // Durations are kept in bins that each are 9% wider than the last, from 1/32 ms to over an hour.
@@ -9,19 +9,22 @@ const BINS_PER_DOUBLING = 8;
 const LOWEST_DOUBLING = -5;
 const BINS = 27 * BINS_PER_DOUBLING;
 
-/** The rate and latency of the last few minutes, in constant memory. */
+/** The rate and latency of the last few minutes, in constant memory. A step is closed by the next call, not by a timer. */
 export class Timeline {
   readonly #points: Point[] = [];
   readonly #bins = new Uint32Array(BINS);
-  #since = performance.now();
+  #endsAt = 0;
   #calls = 0;
   #problems = 0;
 
   get points(): Point[] {
-    return [...this.#points, this.#current()];
+    const since = Date.now() - WINDOW_MS;
+    return [...this.#points, this.#current()].filter(({ time }) => time > since);
   }
 
   add({ outcome, method, durationMs, approvalMs = 0 }: RequestRecord, problem: boolean): void {
+    const endsAt = (Math.floor(Date.now() / STEP_MS) + 1) * STEP_MS;
+    if (endsAt !== this.#endsAt) this.#advance(endsAt);
     this.#calls++;
     if (problem) this.#problems++;
     // A listener lasts as long as its client likes, and neither a refusal nor the owner's delay shows a server's speed.
@@ -31,29 +34,23 @@ export class Timeline {
     this.#bins[bin] = (this.#bins[bin] as number) + 1;
   }
 
-  /** Ends the current step. */
-  advance(): void {
+  #advance(endsAt: number): void {
     if (this.#points.push(this.#current()) > WINDOW_MS / STEP_MS) this.#points.shift();
     this.#bins.fill(0);
-    this.#since = performance.now();
+    this.#endsAt = endsAt;
     this.#calls = 0;
     this.#problems = 0;
   }
 
   #current(): Point {
-    return {
-      time: Date.now(),
-      spanMs: Math.round(performance.now() - this.#since),
-      calls: this.#calls,
-      problems: this.#problems,
-      medianMs: this.#quantile(0.5),
-      p99Ms: this.#quantile(0.99),
-    };
+    const timed = this.#bins.reduce((sum, count) => sum + count, 0);
+    const latency = timed > 0 && { medianMs: this.#durationAt(0.5 * timed), p99Ms: this.#durationAt(0.99 * timed) };
+    return { time: this.#endsAt, spanMs: STEP_MS, calls: this.#calls, problems: this.#problems, ...latency };
   }
 
-  #quantile(share: number): number | undefined {
-    let left = share * this.#bins.reduce((sum, count) => sum + count, 0);
-    if (left === 0) return undefined;
+  /** How long the call took that has this rank, counted from the quickest. */
+  #durationAt(rank: number): number {
+    let left = rank;
     const bin = this.#bins.findIndex((count) => {
       left -= count;
       return left <= 0;

@@ -50,15 +50,22 @@ test("the palette follows a server that recovers, and does not ask one again tha
   expect(servers.brittle.received({ method: "tools/list" })).toHaveLength(asked);
 });
 
-test("each of the last 2,000 failures is found by its id, whatever has succeeded since", () => {
+test("each of the last 2,000 failures is found by its id, whatever has succeeded or been refused since", () => {
   const activity = new Activity();
-  onCleanUp(() => activity.close());
-  const finish = (id, outcome) =>
-    activity.finished(Object.assign(new RequestRecord(id, undefined), { method: "tools/call", outcome }));
-  for (let number = 0; number <= 2000; number++) finish(`bad-${number}`, "server_error");
-  for (let number = 0; number < 3000; number++) finish(`good-${number}`, "ok");
+  const finish = (id, outcome, caller) =>
+    activity.finished(Object.assign(new RequestRecord(id, undefined), { method: "tools/call", outcome, caller }));
+  const ann = { subject: "ann" };
+  for (let number = 0; number < 2000; number++) finish(`bad-${number}`, "server_error", ann);
+  finish("given-up", "cancelled", ann);
+  for (const [outcome, caller] of [
+    ["refused", ann],
+    ["ok", ann],
+    ["refused", undefined],
+  ])
+    for (let number = 0; number < 3000; number++) finish(`${outcome}-${number}`, outcome, caller);
   const first = (id) => activity.find(id)[0]?.requestId;
-  expect(["bad-0", "bad-1", "bad-20", "bad-2000"].map(first)).toEqual([undefined, "bad-1", "bad-20", "bad-2000"]);
+  expect(["bad-0", "bad-1", "bad-20", "given-up"].map(first)).toEqual([undefined, "bad-1", "bad-20", "given-up"]);
+  expect(new Set(activity.calls.map(({ outcome }) => outcome))).toEqual(new Set(["ok"]));
 });
 
 test("the list of access has a program's tokens, and none for a URL that the gateway had before", async () => {

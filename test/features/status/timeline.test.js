@@ -1,5 +1,8 @@
-import { expect, test } from "vitest";
-import { STEP_MS, Timeline, WINDOW_MS } from "../../../src/features/status/timeline.ts";
+import { afterEach, beforeEach, expect, test, vi } from "vitest";
+import { Timeline, WINDOW_MS } from "../../../src/features/status/timeline.ts";
+
+beforeEach(() => void vi.useFakeTimers());
+afterEach(() => void vi.useRealTimers());
 
 const call = (durationMs, more) => ({ outcome: "ok", method: "tools/call", durationMs, ...more });
 
@@ -16,11 +19,12 @@ test("quantiles are within 5%, and refusals, listeners and approvals do not move
   expect(Math.abs(p99Ms / 990 - 1)).toBeLessThan(0.05);
 });
 
-test("a step with no call has no latency, and old steps leave", () => {
+test("a step with no call is left out, and old steps leave, with no timer", () => {
   const timeline = new Timeline();
   timeline.add(call(0), false);
-  timeline.advance();
+  vi.advanceTimersByTime(WINDOW_MS / 2);
+  timeline.add(call(0, { outcome: "refused" }), true);
   expect(timeline.points.map(({ medianMs }) => medianMs > 0)).toEqual([true, false]);
-  for (let step = 0; step < WINDOW_MS / STEP_MS; step++) timeline.advance();
-  expect(timeline.points.map(({ calls }) => calls)).toEqual(Array(WINDOW_MS / STEP_MS + 1).fill(0));
+  vi.advanceTimersByTime(WINDOW_MS * 0.75);
+  expect([timeline.points.map(({ problems }) => problems), vi.getTimerCount()]).toEqual([[1], 0]);
 });

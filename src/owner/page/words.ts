@@ -1,8 +1,3 @@
-import type { CallRecord } from "../../../owner/status-format.js";
-import { type Child, html } from "./dom.js";
-
-export type Tone = "good" | "warn" | "bad" | "idle";
-
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const SMALL = new Intl.NumberFormat("en", { maximumSignificantDigits: 2 });
 const CLOCK = new Intl.DateTimeFormat("en", { timeStyle: "medium", hourCycle: "h23" });
@@ -30,8 +25,8 @@ export function ago(time: number, now: number): string {
   return now - time < 2000 ? "just now" : `${timeSpan(Math.floor((now - time) / 1000) * 1000)} ago`;
 }
 
-export function clock(time: number): string {
-  return CLOCK.format(time);
+export function clock(time: number | string): string {
+  return CLOCK.format(new Date(time));
 }
 
 export function day(time: string): string {
@@ -40,18 +35,4 @@ export function day(time: string): string {
 
 export function listed(...parts: (string | false | undefined)[]): string {
   return parts.filter(Boolean).join(" · ");
-}
-
-export function badge(tone: Tone, text: string): Element {
-  return html(`span.badge.${tone}`, text);
-}
-
-/** The gateway's own messages mark commands with backticks. */
-export function prose(text: string): Child {
-  return text.split("`").map((part, index) => (index % 2 === 1 ? html("code", part) : part));
-}
-
-export function target({ method, name: own, calledAs }: CallRecord): string {
-  const name = calledAs ?? own;
-  return method === "tools/call" && name ? name : [method, name].filter(Boolean).join(" ");
 }
