@@ -1,11 +1,12 @@
 import { JsonObject } from "../json/json-object.js";
 import { isLarger } from "../json/json-scanner.js";
 import { offers } from "../protocol/capabilities.js";
-import { APPS_EXTENSION, TASKS_EXTENSION } from "../protocol/meta-keys.js";
+import { APPS_EXTENSION, SKILLS_EXTENSION, TASKS_EXTENSION } from "../protocol/meta-keys.js";
 import { ownResult, strictestHints, UNCACHEABLE } from "./results.js";
 
 /** A palette parses the settings of each extension, and real ones have a handful. */
 const EXTENSION_VALUES = 1000;
+const CARRIED_EXTENSIONS = [APPS_EXTENSION, SKILLS_EXTENSION, TASKS_EXTENSION];
 
 /** Leaves out extensions whose methods the gateway does not carry. */
 export function deliverable(discovery: JsonObject): JsonObject {
@@ -13,8 +14,7 @@ export function deliverable(discovery: JsonObject): JsonObject {
   const extensions = capabilities?.object("extensions");
   if (!capabilities || !extensions) return discovery;
   const carried = extensions.filter(
-    ({ key, value }) =>
-      (key === APPS_EXTENSION || key === TASKS_EXTENSION) && !isLarger(value, EXTENSION_VALUES, EXTENSION_VALUES),
+    ({ key, value }) => CARRIED_EXTENSIONS.includes(key) && !isLarger(value, EXTENSION_VALUES, EXTENSION_VALUES),
   );
   return discovery.with(
     "capabilities",
@@ -31,6 +31,9 @@ export function mergeDiscoveries(parts: ReadonlyMap<string, JsonObject | undefin
   const some = (name: string): boolean => !complete || declared.some((capabilities) => capabilities.has(name));
   const subscribe = !complete || known.some((part) => offers(part, "resources", "subscribe"));
   const extensions = Object.assign({}, ...declared.map((capabilities) => capabilities.parsed("extensions")));
+  const skills = declared.map((capabilities) => capabilities.object("extensions")?.object(SKILLS_EXTENSION));
+  if (skills.some((settings) => settings?.get("directoryRead") === "true"))
+    extensions[SKILLS_EXTENSION] = { directoryRead: true };
   const instructions = [...parts].flatMap(([prefix, part]) => {
     const text = part?.string("instructions");
     return text ? [`## Names that start with ${prefix}__\n\n${text}`] : [];

@@ -4,7 +4,8 @@ import { isLarger } from "../json/json-scanner.js";
 import { arrayOf, decodeString, EMPTY_OBJECT, encode, type Json } from "../json/json-text.js";
 import { isUsableSchema } from "../json/usable-schema.js";
 import { quote } from "../protocol/errors.js";
-import { type Listing, PROMPTS, RESOURCES, TEMPLATES, TOOLS } from "../protocol/methods.js";
+import { type Listing, PROMPTS, RESOURCES, SKILLS, TEMPLATES, TOOLS } from "../protocol/methods.js";
+import { isValidSkill } from "./skills.js";
 import { mapInSlices } from "./turns.js";
 
 /** Gives a value as clients accept it, or undefined if it has no such form. */
@@ -140,6 +141,7 @@ const ITEMS: ReadonlyMap<Listing, Rule> = new Map([
   ],
   [RESOURCES, namedAfter("uri", objectOf({ uri: text }, { ...RESOURCE, size: number }))],
   [TEMPLATES, namedAfter("uriTemplate", objectOf({ uriTemplate: text }, RESOURCE))],
+  [SKILLS, when(isValidSkill)],
 ]);
 
 /** Repairs what has one meaning in a server's lists, and leaves out what has none. */
@@ -178,7 +180,11 @@ export class ListRepair {
     const item = id === undefined ? `an entry with no ${listing.idKey}` : quote(id);
     const after = JsonObject.from(repaired);
     if (!after) {
-      const why = id === undefined ? "" : ", because its inputSchema is not of type object, or is too large";
+      const fault =
+        listing === SKILLS
+          ? "its name, description or files break the rules for a skill"
+          : "its inputSchema is not of type object, or is too large";
+      const why = id === undefined ? "" : `, because ${fault}`;
       this.report(`${item} is left out of ${listing.method}${why}`);
     } else {
       const keys = new Set([...(given?.members ?? []), ...after.members].map(({ key }) => key));

@@ -2,13 +2,14 @@ import type { Limits } from "../config/limits-schema.js";
 import type { Settings } from "../config/settings.js";
 import type { Call } from "../protocol/call.js";
 import { GatewayError } from "../protocol/errors.js";
-import type { Kind } from "../protocol/methods.js";
+import { DIRECTORY_READ, type Kind } from "../protocol/methods.js";
 import type { Reply } from "../protocol/reply.js";
 import type { Backend } from "./backend.js";
 import { PaletteView } from "./palette/palette-view.js";
 import { Policy } from "./policy/policy.js";
 import { privately } from "./results.js";
 import { SingleView } from "./single-view.js";
+import { asFolder } from "./skills.js";
 import type { ToolUse } from "./tool-use.js";
 import type { Target, View } from "./view.js";
 
@@ -48,7 +49,8 @@ export class RoutingTable {
   authorize(call: Call, kind: Kind, target: Target): Target {
     call.record.server = target.backend.name;
     call.record.name = target.name;
-    this.policy.require(call.caller, target.backend.name, kind, target.name);
+    const name = call.method === DIRECTORY_READ ? asFolder(target.name) : target.name;
+    this.policy.require(call.caller, target.backend.name, kind, name);
     return target;
   }
 

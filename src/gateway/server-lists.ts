@@ -129,6 +129,8 @@ export class ServerLists {
 
   /** Asks for every page, and brings the index up to date. It fails `listTimeout` after a worker has taken it. */
   all({ caller, capabilities, clientInfo, meta, cancellation }: Call, listing: Listing): Promise<Pages> {
+    // Some servers log an error, or worse, for a method that they do not know.
+    if (listing.extension && !this.#declares(listing)) return Promise.resolve(NOTHING);
     const catalog = this.catalog(caller);
     const part = catalog.part(listing);
     const call = this.server.identify({
@@ -217,9 +219,15 @@ export class ServerLists {
   }
 
   /** Whether an error only says that the server has no such list. */
-  #lacks({ kind }: Listing, error: Reply): boolean {
-    const declared = this.server.upstream.discovery?.object("capabilities")?.has(kind) ?? true;
-    return !error.outage && (!declared || errorCode(error) === Code.METHOD_NOT_FOUND);
+  #lacks(listing: Listing, error: Reply): boolean {
+    return !error.outage && (!this.#declares(listing) || errorCode(error) === Code.METHOD_NOT_FOUND);
+  }
+
+  /** True too while the server has yet to say. */
+  #declares({ kind, extension }: Listing): boolean {
+    const capabilities = this.server.upstream.discovery?.object("capabilities");
+    if (!capabilities) return true;
+    return extension ? capabilities.object("extensions")?.has(extension) === true : capabilities.has(kind);
   }
 }
 

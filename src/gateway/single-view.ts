@@ -2,11 +2,12 @@ import type { JsonObject } from "../json/json-object.js";
 import { arrayOf } from "../json/json-text.js";
 import type { Call } from "../protocol/call.js";
 import { offers } from "../protocol/capabilities.js";
-import { KINDS, type Kind, type Listing } from "../protocol/methods.js";
+import { KINDS, type Kind, type Listing, SKILLS } from "../protocol/methods.js";
 import { type Reply, resultOf } from "../protocol/reply.js";
 import type { Backend } from "./backend.js";
 import { itemsIn } from "./pages.js";
 import type { Policy } from "./policy/policy.js";
+import { holdsSkillFiles, presentSkill, presentSkillFiles, type Showing } from "./skills.js";
 import { earlierTurns, inOwnTurn, mapInSlices } from "./turns.js";
 import type { Target, View } from "./view.js";
 
@@ -41,9 +42,10 @@ export class SingleView implements View {
     if (reply.kind === "error") return reply;
     return inOwnTurn(call.caller.principal, reply.body.openItems(listing.field)?.length ?? 0, async () => {
       if (!policy.filters(call.caller)) return reply;
-      const allowed = await mapInSlices(itemsIn(reply.body, listing), ({ id, json }) =>
-        policy.allows(call.caller, backend.name, listing.kind, id, json) ? json.toJson() : undefined,
-      );
+      const allowed = await mapInSlices(itemsIn(reply.body, listing), ({ id, json }) => {
+        if (!policy.allows(call.caller, backend.name, listing.kind, id, json)) return undefined;
+        return (listing === SKILLS ? presentSkill(json, this.#showing(call)) : json).toJson();
+      });
       return resultOf(reply.body.with(listing.field, arrayOf(allowed)));
     });
   }
@@ -60,7 +62,12 @@ export class SingleView implements View {
     return uris.map((uri) => this.locate(call, "resources", uri));
   }
 
-  async present(_call: Call, _backend: Backend, reply: Reply): Promise<Reply> {
-    return reply;
+  async present(call: Call, _backend: Backend, reply: Reply): Promise<Reply> {
+    const screened = holdsSkillFiles(call.method) && this.policy.filters(call.caller);
+    return screened ? presentSkillFiles(reply, this.#showing(call)) : reply;
+  }
+
+  #showing({ caller }: Call): Showing {
+    return { allows: (uri) => this.policy.allows(caller, this.backend.name, "resources", uri), outward: (uri) => uri };
   }
 }

@@ -65,8 +65,9 @@ export function requireAgreement(mirrors: Mirrors, message: ClientMessage, versi
   const method = message.kind === "response" ? undefined : message.method;
   requireEqual("mcp-method", singleHeader(headers, "mcp-method"), method, required);
   if (message.kind === "response") return;
-  const nameKey = METHODS.get(message.method)?.nameKey;
-  if (nameKey) requireEqual("mcp-name", decodedHeader(headers, "mcp-name"), message.params.string(nameKey), required);
+  const { nameKey, unmirrored } = METHODS.get(message.method) ?? {};
+  if (!nameKey) return;
+  requireEqual("mcp-name", decodedHeader(headers, "mcp-name"), message.params.string(nameKey), required && !unmirrored);
 }
 
 function requireEqual(key: string, header: string | undefined, body: string | undefined, required: boolean): void {

@@ -13,4 +13,5 @@ export const Meta = {
 } as const;
 
 export const TASKS_EXTENSION = "io.modelcontextprotocol/tasks";
+export const SKILLS_EXTENSION = "io.modelcontextprotocol/skills";
 export const APPS_EXTENSION = "io.modelcontextprotocol/ui";

@@ -1,3 +1,4 @@
+import { SKILLS_EXTENSION } from "./meta-keys.js";
 import type { Era } from "./versions.js";
 
 /** What a server offers, as capabilities and policy rules name it. */
@@ -10,6 +11,8 @@ export interface Listing {
   /** The result's array, and the key that identifies each item in it. */
   readonly field: string;
   readonly idKey: string;
+  /** The extension that a server must declare to have this list. */
+  readonly extension?: string;
 }
 
 export const TOOLS: Listing = { method: "tools/list", kind: "tools", field: "tools", idKey: "name" };
@@ -21,12 +24,23 @@ export const TEMPLATES: Listing = {
   field: "resourceTemplates",
   idKey: "uriTemplate",
 };
+export const SKILLS: Listing = {
+  method: "skills/list",
+  kind: "resources",
+  field: "skills",
+  idKey: "uri",
+  extension: SKILLS_EXTENSION,
+};
+export const SKILL_GET = "skills/get";
+export const DIRECTORY_READ = "resources/directory/read";
 
 export interface Method {
   /** The only era that has it. */
   readonly era?: Era;
   /** The parameter that names its target, which `Mcp-Name` mirrors. */
   readonly nameKey?: "name" | "uri" | "taskId";
+  /** Clients send no `Mcp-Name` with it. One that they do send must still agree. */
+  readonly unmirrored?: true;
   readonly kind?: Kind;
   readonly listing?: Listing;
   /** Its result carries `ttlMs` and `cacheScope`. */
@@ -39,13 +53,15 @@ export interface Method {
 
 export const METHODS: ReadonlyMap<string, Method> = new Map<string, Method>([
   ["server/discover", { era: "modern", cacheable: true, idempotent: true }],
-  ...[TOOLS, PROMPTS, RESOURCES, TEMPLATES].map((listing): [string, Method] => [
+  ...[TOOLS, PROMPTS, RESOURCES, TEMPLATES, SKILLS].map((listing): [string, Method] => [
     listing.method,
     { listing, cacheable: true, idempotent: true },
   ]),
   ["tools/call", { nameKey: "name", kind: "tools", asks: true }],
   ["prompts/get", { nameKey: "name", kind: "prompts", asks: true }],
   ["resources/read", { nameKey: "uri", kind: "resources", asks: true, cacheable: true }],
+  [SKILL_GET, { nameKey: "uri", unmirrored: true, kind: "resources", cacheable: true }],
+  [DIRECTORY_READ, { nameKey: "uri", unmirrored: true, kind: "resources", cacheable: true }],
   ["completion/complete", {}],
   ["subscriptions/listen", { era: "modern" }],
   ["tasks/get", { era: "modern", nameKey: "taskId" }],

@@ -4,7 +4,7 @@ import { arrayOf, encode, type Json } from "../../json/json-text.js";
 import type { Call } from "../../protocol/call.js";
 import { GatewayError } from "../../protocol/errors.js";
 import { Meta } from "../../protocol/meta-keys.js";
-import { KINDS, type Kind, type Listing, PROMPTS, TOOLS } from "../../protocol/methods.js";
+import { KINDS, type Kind, type Listing, METHODS, PROMPTS, SKILLS, TOOLS } from "../../protocol/methods.js";
 import { type Reply, resultOf } from "../../protocol/reply.js";
 import { invalidParams } from "../../protocol/request-rules.js";
 import type { Backend } from "../backend.js";
@@ -15,6 +15,7 @@ import { causeOf, type Item, type Pages } from "../pages.js";
 import type { Policy } from "../policy/policy.js";
 import { ownResult, strictestHints, UNCACHEABLE } from "../results.js";
 import { BRIEF_WAIT_MS } from "../server-lists.js";
+import { holdsSkillFiles, presentSkill, presentSkillFiles, type Showing } from "../skills.js";
 import { earlierTurns, inOwnTurn, mapInSlices } from "../turns.js";
 import { type Target, unknownName, type View } from "../view.js";
 import { withPalettePage } from "./apps.js";
@@ -137,18 +138,24 @@ export class PaletteView implements View {
   }
 
   async present(call: Call, backend: Backend, reply: Reply): Promise<Reply> {
+    // A client looks in the result for the URI that it asked for, in the form in which it asked.
+    const asked = METHODS.get(call.method)?.nameKey === "uri" ? call.params.string("uri") : undefined;
+    const wrapped = asked === undefined ? undefined : unwrapUri(asked);
+    if (holdsSkillFiles(call.method)) {
+      const outward = (uri: string): string => (wrapped ? wrapUri(wrapped.prefix, uri) : uri);
+      return presentSkillFiles(reply, this.#showing(call, backend, outward));
+    }
     if (reply.kind === "error" || !mayHoldUris(reply.body)) return reply;
     await this.#schemes.refresh(call);
     const users = this.#schemes.known(call);
-    // A host that asked for a page by its server's own URI looks for that one.
-    const asked = call.method === "resources/read" ? call.params.string("uri") : undefined;
     const outward = (uri: string): string =>
-      uri === asked && isPageUri(uri) ? uri : this.#outward(users, backend, uri);
+      asked !== undefined && uri === (wrapped?.uri ?? asked) ? asked : this.#outward(users, backend, uri);
     return { ...reply, body: rewriteUris(reply.body, outward) };
   }
 
   /** The items that the caller may see, under the palette's names. */
-  async #merge(call: Call, { kind, idKey }: Listing, lists: { backend: Backend; value: Pages }[]): Promise<Json[]> {
+  async #merge(call: Call, listing: Listing, lists: { backend: Backend; value: Pages }[]): Promise<Json[]> {
+    const { kind, idKey } = listing;
     if (call.cancellation.reason) throw call.cancellation.reason;
     const users = kind === "resources" ? this.#schemes.known(call) : undefined;
     function* listed(): Generator<[Backend, Item]> {
@@ -156,10 +163,18 @@ export class PaletteView implements View {
     }
     return mapInSlices(listed(), ([backend, { id, json }]) => {
       if (!this.policy.allows(call.caller, backend.name, kind, id, json)) return undefined;
+      if (users && listing === SKILLS) {
+        const outward = (uri: string): string => this.#outward(users, backend, uri);
+        return presentSkill(json, this.#showing(call, backend, outward)).toJson();
+      }
       const shown = users ? this.#outward(users, backend, id) : paletteName(this.#prefix(backend), id);
       const named = shown === id ? json : json.with(idKey, encode(shown));
       return (kind === "tools" ? this.#presentTool(backend, shown, named) : named).toJson();
     });
+  }
+
+  #showing({ caller }: Call, { name }: Backend, outward: Showing["outward"]): Showing {
+    return { allows: (uri) => this.policy.allows(caller, name, "resources", uri), outward };
   }
 
   #presentTool(backend: Backend, shown: string, tool: JsonObject): JsonObject {
