@@ -118,7 +118,7 @@ function refuse(
   const challenge = !mayHaveRun && guarded && challengeFor(error, guarded);
   if (challenge) exchange.headers.push("www-authenticate", challenge);
   const inBand =
-    (refusals === "in-band" || PYTHON_SDK.test(request.headers["user-agent"] ?? "")) &&
+    (refusals ? refusals === "in-band" : PYTHON_SDK.test(request.headers["user-agent"] ?? "")) &&
     record.era === "legacy" &&
     id !== undefined &&
     !challenge &&

@@ -50,9 +50,10 @@ async function howToSignIn({ gateway, address, actions }: Host): Promise<string>
   try {
     const { url, code } = await actions.as<LoginActions>("gateway").ask("invite", {});
     const scopes = gateway.routes.policy.restricts ? ", and gives no scopes" : "";
-    const clients = isLoopback(new URL(url).hostname)
-      ? "Claude Code or another client on this machine"
-      : "ChatGPT, claude.ai, Claude Code or another client";
+    const clients =
+      !address.learned && isLoopback(new URL(url).hostname)
+        ? "Claude Code or another client on this machine"
+        : "ChatGPT, claude.ai, Claude Code or another client";
     return [
       `To sign in from ${clients}, give it the URL, and type the code into the page that opens.`,
       `  URL:  ${url}\n  Code: ${code}`,

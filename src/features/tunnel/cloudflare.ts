@@ -6,6 +6,7 @@ import type { Driver } from "./driver.js";
 
 const METRICS_ADDRESS = /Starting metrics server on (127\.0\.0\.1:\d+)/;
 const POLL_MS = 100;
+const ANSWER_MS = 5000;
 /** cloudflared retries a refusal for ever, since a new tunnel is refused until Cloudflare's edge has heard of it. */
 const MAX_REFUSALS = 5;
 /** These choose the way to Cloudflare. Others could change where the tunnel leads, or log callers' headers. */
@@ -16,6 +17,7 @@ export function cloudflareDriver(settings: Settings, env: NodeJS.ProcessEnv): Dr
   const token = env.TUNNEL_TOKEN?.trim() || undefined;
   requireFit(settings, token !== undefined);
   const common = ["tunnel", "--no-autoupdate", "--loglevel", "info", "--metrics", "127.0.0.1:0"];
+  let metricsUrl = "";
   return {
     program: "cloudflared",
     installation:
@@ -32,32 +34,43 @@ export function cloudflareDriver(settings: Settings, env: NodeJS.ProcessEnv): Dr
       let refusals = 0;
       for await (const line of lines) {
         const [, metrics] = METRICS_ADDRESS.exec(line) ?? [];
-        // It fails only once the run has ended.
-        if (metrics) urlWhenReady(`http://${metrics}`, settings.publicUrl, ended).then(ready, () => {});
+        if (metrics) {
+          metricsUrl = `http://${metrics}`;
+          // It fails only once the run has ended.
+          urlWhenReady(metricsUrl, settings.publicUrl, ended).then(ready, () => {});
+        }
         if (line.includes("Registered tunnel connection")) refusals = 0;
         if (/Register tunnel error.*Unauthorized/.test(line) && ++refusals === MAX_REFUSALS) return;
       }
     },
+    // It reconnects by itself, and a quick tunnel that is restarted loses its name and with that every sign-in.
+    responds: () =>
+      fetch(`${metricsUrl}/ready`, { signal: AbortSignal.timeout(ANSWER_MS) })
+        .then((response) => response.text())
+        .then(
+          () => true,
+          // Any other failure may be the gateway's own, such as a lack of file descriptors.
+          (error: Error) => error.name !== "TimeoutError",
+        ),
     shown: (line) => (/^\S+ INF /.test(line) ? undefined : token ? line.replaceAll(token, "[TUNNEL_TOKEN]") : line),
-    remedies: [
-      ...(token
-        ? [
-            [
-              /token is not valid|Unauthorized/,
-              "Set TUNNEL_TOKEN to the token that Cloudflare shows for the tunnel.",
-            ] as const,
-          ]
-        : []),
+    mistakes: token
+      ? [[/token is not valid|Unauthorized/, "Set TUNNEL_TOKEN to the token that Cloudflare shows for the tunnel."]]
+      : [],
+    hindrances: [
       [/\b429\b/, "Cloudflare limits how often a quick tunnel can be made. Wait a few minutes, or use a named tunnel."],
       [/with quic/i, "If this network blocks UDP, set TUNNEL_TRANSPORT_PROTOCOL=http2."],
     ],
   };
 }
 
-function requireFit({ publicUrl, advertiseUrl, port }: Settings, named: boolean): void {
+function requireFit({ publicUrl, advertiseUrl, port, legacySse }: Settings, named: boolean): void {
   if (!named && publicUrl)
     throw new SetupError(
       "a quick tunnel gets its URL from Cloudflare. Remove --public-url, or set TUNNEL_TOKEN for a named tunnel.",
+    );
+  if (!named && legacySse)
+    throw new SetupError(
+      "a quick tunnel holds back the GET stream on which HTTP+SSE answers. Remove --legacy-sse, or use another kind of tunnel.",
     );
   if (!named) return;
   if (!publicUrl)

@@ -1,6 +1,8 @@
 /** What the supervisor needs to know of one kind of tunnel engine. */
 export interface Driver {
   readonly program: string;
+  /** Where an installation puts the program without adding it to the PATH. */
+  readonly offPath?: string | undefined;
   /** How to get the program, for when it is missing. */
   readonly installation: string;
   /** The variables that the engine gets, beside those that any program needs. */
@@ -13,8 +15,14 @@ export interface Driver {
   args(port: number): string[];
   /** Follows one run's output, and calls `ready` with the public URL. Returning ends a run that is getting nowhere. */
   follow(lines: AsyncIterable<string>, ready: (url: string) => void, ended: AbortSignal): Promise<void>;
+  /** Whether the present run still answers. It is for an engine whose restart costs more than a pause. */
+  responds?(): Promise<boolean>;
   /** The lines of the output that may be kept and shown. */
   shown?(line: string): string | undefined;
-  /** Output that shows a cause which only the owner can remove, and what they should do. */
-  readonly remedies: readonly (readonly [RegExp, string])[];
+  /** Output that shows a cause which only the owner can remove. */
+  readonly mistakes: readonly Remedy[];
+  /** Output that shows a cause which may pass by itself. */
+  readonly hindrances?: readonly Remedy[];
 }
+
+export type Remedy = readonly [symptom: RegExp, advice: string];

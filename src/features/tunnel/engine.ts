@@ -7,14 +7,18 @@ import { spawnProgram } from "../../platform/programs.js";
 import { excerpt, quote } from "../../protocol/errors.js";
 import { withTimeout } from "../../protocol/with-timeout.js";
 import { workerEnvironment } from "../../upstream/stdio/environment.js";
-import type { Driver } from "./driver.js";
+import type { Driver, Remedy } from "./driver.js";
+import { findEngine } from "./drivers.js";
 
 const READY_WITHIN_MS = 60_000;
 /** A program that is about to exit may have more to say, and a child of its own may hold the pipes open for ever. */
 const FINAL_OUTPUT_MS = 300;
+const GRACE_SECONDS = 2;
 const KEPT_LINES = 30;
 const QUOTED_LINES = 3;
 const LINE_CHARACTERS = 400;
+/** The machine is short of memory, processes or file descriptors, which passes. */
+const SHORTAGE = /^E(?:AGAIN|MFILE|NFILE|NOMEM)$/;
 
 /** Why a run of an engine ended. */
 export interface EngineFailure {
@@ -24,15 +28,24 @@ export interface EngineFailure {
   readonly needsOwner: boolean;
 }
 
-/** Runs the engine once, until it fails or `stop` is aborted. It settles when no process of it is left. */
+export interface EngineEvents {
+  ready(url: string): void;
+  /** It has written a line, which an engine that is ready does when its link changes. */
+  spoke(): void;
+}
+
+/**
+ * Runs the engine once, until it fails or `stop` is aborted, with a reason that completes "The engine …".
+ * It settles when no process of it is left.
+ */
 export async function runEngine(
   driver: Driver,
   port: number,
-  ready: (url: string) => void,
+  { ready, spoke }: EngineEvents,
   stop: AbortSignal,
 ): Promise<EngineFailure> {
   // In a session of its own it has no terminal to prompt on, and Ctrl-C leaves it running while calls drain.
-  const child = spawnProgram(driver.program, driver.args(port), {
+  const child = spawnProgram(findEngine(driver) ?? driver.program, driver.args(port), {
     env: { ...workerEnvironment({}), ...driver.env },
     stdio: ["ignore", "pipe", "pipe"],
     detached: HAS_PROCESS_GROUPS,
@@ -47,13 +60,14 @@ export async function runEngine(
     createInterface({ input }).on("line", (line) => {
       output.emit("line", line);
       const shown = (driver.shown ? driver.shown(line) : line)?.trim();
+      if (shown) spoke();
       if (shown && kept.push(excerpt(shown, LINE_CHARACTERS)) > KEPT_LINES) kept.shift();
     });
   }
 
   const run = new AbortController();
   const end = (how: string | NodeJS.ErrnoException): void => run.abort(how);
-  const stopped = (): void => end("was stopped");
+  const stopped = (): void => end(String(stop.reason));
   const deadline = setTimeout(end, READY_WITHIN_MS, `was not ready within ${READY_WITHIN_MS / 1000} s`);
   const closed = new Promise((resolve) => child.once("close", resolve));
   stop.addEventListener("abort", stopped);
@@ -84,7 +98,7 @@ export async function runEngine(
  */
 function startWatchdog({ pid }: ChildProcess): ChildProcess | undefined {
   if (!HAS_PROCESS_GROUPS || pid === undefined) return undefined;
-  const script = `read line; kill -s TERM -- -${pid}`;
+  const script = `read line; kill -s TERM -- -${pid} && sleep ${GRACE_SECONDS}; kill -s KILL -- -${pid}`;
   // An image may have no shell, and the tunnel works without one.
   return spawn("/bin/sh", ["-c", script], { env: {}, stdio: ["pipe", "ignore", "ignore"], detached: true }).on(
     "error",
@@ -97,15 +111,17 @@ async function* linesOf(output: EventEmitter, signal: AbortSignal): AsyncIterabl
 }
 
 function explain(driver: Driver, how: string | NodeJS.ErrnoException, output: readonly string[]): EngineFailure {
-  const { program, installation, remedies } = driver;
+  const { program, installation, mistakes, hindrances = [] } = driver;
   if (typeof how !== "string") {
     const problem = how.code === "ENOENT" ? "is not on the PATH" : `could not be run (${how.code ?? how.message})`;
-    return { message: `${program} ${problem}. ${installation}`, needsOwner: true };
+    return { message: `${program} ${problem}. ${installation}`, needsOwner: !SHORTAGE.test(how.code ?? "") };
   }
-  const [, remedy] = remedies.find(([symptom]) => output.some((line) => symptom.test(line))) ?? [];
+  const shows = ([symptom]: Remedy): boolean => output.some((line) => symptom.test(line));
+  const mistake = mistakes.find(shows);
+  const [, remedy] = mistake ?? hindrances.find(shows) ?? [];
   const said = output.length > 0 ? `, saying ${JSON.stringify(output.slice(-QUOTED_LINES).join(" "))}` : "";
   return {
     message: `${program} ${how}${said}. ${remedy ?? "Check that this machine is online, and that the address is right."}`,
-    needsOwner: remedy !== undefined,
+    needsOwner: mistake !== undefined,
   };
 }

@@ -38,7 +38,7 @@ export function sshDriver({ user, host, port, socket }: SshRelay, publicUrl: str
         if (line.includes(`remote forward success for: listen ${socket}`)) ready(publicUrl);
     },
     shown: (line) => (VERBOSE.test(line) ? undefined : line),
-    remedies: [
+    mistakes: [
       [
         /IDENTIFICATION HAS CHANGED|Host key for .* has changed/,
         "The relay's host key is not the one in known_hosts. Find out why before you remove the old one with ssh-keygen -R.",
@@ -48,7 +48,7 @@ export function sshDriver({ user, host, port, socket }: SshRelay, publicUrl: str
         `The relay's host key is unknown. Check its fingerprint, and accept it by running this once: ${byHand}`,
       ],
       [
-        /Permission denied|Too many authentication failures/,
+        /Permission denied \(|Too many authentication failures/,
         "The relay refused your key. Give its public half to the relay's setup.sh. If it has a passphrase, run ssh-add.",
       ],
       [

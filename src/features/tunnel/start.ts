@@ -10,7 +10,7 @@ const STATES = ["starting", "up", "unverified", "down"];
 export function start({ settings, env, address, log, http, events }: Host): Extension {
   const tunnel = new Tunnel(settings(), env, address, log);
   address.learned = true;
-  tunnel.on("probed", () => events.emit("reachable"));
+  tunnel.on("probed", () => events.emit("reachable")).on("changed", () => events.emit("health"));
   return {
     async routes(app) {
       app.get(PROBE_PATH, (_request, reply) => reply.header("cache-control", "no-store").send(tunnel.probe.nonce));
@@ -25,7 +25,10 @@ export function start({ settings, env, address, log, http, events }: Host): Exte
         read: () => STATES.map((state) => [{ state }, Number(tunnel.status.state === state)]),
       },
     ],
-    status: () => ({ tunnel: tunnel.status }),
+    status() {
+      tunnel.doubt();
+      return { tunnel: tunnel.status };
+    },
     summary() {
       const { engine, state, problem } = tunnel.status;
       return `tunnel: ${state}, through ${engine}${problem ? `. ${problem}` : ""}`;
@@ -42,6 +45,6 @@ export function start({ settings, env, address, log, http, events }: Host): Exte
 function concernOf({ state, problem = "" }: TunnelStatus): Verdict | undefined {
   if (state === "up") return undefined;
   // An engine that is being started again after a failure carries nothing either.
-  if (state !== "unverified" && problem) return { level: "failing", text: `The tunnel is down: ${problem}` };
+  if (state !== "unverified" && problem) return { level: "failing", text: "The tunnel is down", detail: problem };
   return warning(`The tunnel is ${state}. ${problem}`.trim());
 }

@@ -3,12 +3,14 @@ import { SetupError } from "../../protocol/errors.js";
 import type { Driver } from "./driver.js";
 
 /** Funnel in the foreground, which Tailscale takes down when the process ends. */
-export function tailscaleDriver({ publicUrl }: Settings): Driver {
+export function tailscaleDriver({ publicUrl }: Settings, platform = process.platform): Driver {
   if (publicUrl) throw new SetupError("a Funnel gets its URL from Tailscale. Remove --public-url.");
   return {
     program: "tailscale",
+    offPath: platform === "darwin" ? "/Applications/Tailscale.app/Contents/MacOS/Tailscale" : undefined,
     installation: "Install it from https://tailscale.com/download, and sign in with: tailscale up",
-    env: {},
+    // With no terminal, as under launchd, the macOS app would open its window instead.
+    env: { TAILSCALE_BE_CLI: "1" },
     callerHeader: "x-forwarded-for",
     maxBackoffMs: 30_000,
     args: (port) => ["funnel", String(port)],
@@ -24,15 +26,16 @@ export function tailscaleDriver({ publicUrl }: Settings): Driver {
         ready(url);
       }
     },
-    remedies: [
+    mistakes: [
       [/logged out|NeedsLogin|is stopped|log in at/i, "Sign in with: tailscale up"],
       [/access denied/i, "Let your user run a Funnel with: sudo tailscale set --operator=$USER"],
       [
         /listener already exists|already in use/i,
         "Port 443 of this machine is already served. See: tailscale funnel status",
       ],
-      [/failed to connect to local|doesn't appear to be running/i, "Start Tailscale first."],
       [/Funnel not available|not enabled|to enable/i, "Enable HTTPS and Funnel for this machine at that link."],
     ],
+    // A service may start before Tailscale does.
+    hindrances: [[/failed to connect to local|doesn't appear to be running/i, "Start Tailscale."]],
   };
 }

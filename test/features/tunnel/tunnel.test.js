@@ -2,6 +2,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { Agent } from "node:https";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { tailscaleDriver } from "../../../src/features/tunnel/tailscale.ts";
 import {
   fixture,
   followJsonLines,
@@ -62,12 +63,40 @@ test.each([
   await waitUntilGone(pid);
 });
 
-test("the engine ends with a gateway that is killed", async () => {
-  const engine = await standInEngine("tailscale");
+test("an engine that ignores SIGTERM ends with a gateway that is killed", async () => {
+  const engine = await standInEngine("tailscale", { stubborn: true });
   const { gateway } = await tunnelled(engine, ["tailscale"]);
   await gateway.log.waitFor(UP);
   gateway.signal("SIGKILL");
   await expect(waitUntilGone((await engine.runs.waitFor({})).pid)).resolves.toBeUndefined();
+});
+
+test("an engine that is frozen is restarted, though nobody asks for the status", async () => {
+  const restarted = ["cloudflared", "tailscale"].map(async (program) => {
+    const engine = await standInEngine(program);
+    const { gateway, token, echo } = await tunnelled(engine, [program.replace(/d$/, "")]);
+    await gateway.log.waitFor(UP);
+    const { pid } = await engine.runs.waitFor({});
+    process.kill(pid, "SIGSTOP");
+    await gateway.log.waitFor(({ msg }) => /cannot be reached/.test(msg));
+    await gateway.log.waitForCount(2, UP);
+    await waitUntilGone(pid);
+    return (await echo(await token("ann"))).status;
+  });
+  expect(await Promise.all(restarted)).toEqual([200, 200]);
+});
+
+test.each([
+  ["cloudflared", "failed to request quick Tunnel: network is unreachable"],
+  ["cloudflared", "ERR Failed to dial a quic connection: failed to dial to edge with quic: timeout"],
+  ["tailscale", "failed to connect to local tailscaled; it doesn't appear to be running"],
+])("%s is tried again after %j at its first start, and local service goes on", async (program, says) => {
+  const engine = await standInEngine(program, { says, code: 1 });
+  const { gateway } = await tunnelled(engine, [program.replace(/d$/, "")]);
+  await engine.runs.waitForCount(2);
+  expect((await (await gateway.client()).call("echo")).status).toBe(200);
+  engine.plan({});
+  await gateway.log.waitFor(UP);
 });
 
 test("before the tunnel has a URL, invite makes no code and token says that it will not last", async () => {
@@ -176,6 +205,7 @@ test.each([
     /Remove --advertise-url/,
   ],
   ["cloudflared", ["cloudflare"], { env: { TUNNEL_TOKEN } }, /Add --public-url/],
+  ["cloudflared", ["cloudflare", "--legacy-sse"], {}, /Remove --legacy-sse/],
   ["cloudflared", ["cloudflare", "--no-auth"], {}, /Remove --no-auth/],
   [
     "tailscale",
@@ -196,4 +226,10 @@ test.each([
   expect(code).toBe(2);
   expect(stderr.split("\n").filter((line) => remedy.test(line))).toHaveLength(1);
   expect(stderr).not.toContain(TUNNEL_TOKEN);
+});
+
+test("on macOS, Tailscale's app is tried too, and told to act as a command", () => {
+  const env = { TAILSCALE_BE_CLI: "1" };
+  expect(tailscaleDriver({}, "darwin")).toMatchObject({ offPath: expect.stringContaining("Tailscale.app"), env });
+  expect(tailscaleDriver({}, "linux").offPath).toBeUndefined();
 });
