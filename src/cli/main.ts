@@ -45,6 +45,11 @@ const cli: Cli = {
   serverCommand,
   acceptServerCommand: (command) => void takesServerCommand.add(command),
   offline: async (settings, work) => (await import("../app/offline.js")).offline(settings, work),
+  async run([name, ...rest]) {
+    const command = await SUBCOMMANDS.get(name)?.(cli);
+    if (!command) throw new SetupError(`this build has no command "${name}".`);
+    await command.parseAsync(rest, { from: "user" });
+  },
   diagnose: async (settings) => (await Promise.all(FEATURES.map(({ diagnose }) => diagnose?.(settings) ?? []))).flat(),
 };
 

@@ -23,7 +23,7 @@ export function isSecretName(name: string): boolean {
   return /(key|token|secret|password)$/i.test(name);
 }
 
-function isCredentialHeader(name: string): boolean {
+export function isCredentialHeader(name: string): boolean {
   return isSecretName(name) || /(^|-)(auth|authorization|authentication|cookie|credentials?)$/i.test(name);
 }
 

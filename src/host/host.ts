@@ -47,6 +47,8 @@ export interface Cli {
     settings: Settings,
     work: (owner: OwnerClient<Known>) => Promise<Result>,
   ): Promise<Result>;
+  /** Runs another subcommand, such as `["login", name]`, which may be another feature's. */
+  run(words: readonly [name: string, ...rest: string[]]): Promise<void>;
   /** What all the features find with these settings. */
   diagnose(settings: Settings): Promise<Finding[]>;
 }

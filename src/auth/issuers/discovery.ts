@@ -11,7 +11,7 @@ export interface IssuerMetadata {
 /** Finds an issuer's keys through RFC 8414 or OpenID Connect metadata. */
 export async function discoverIssuer(issuer: string, client: IssuerClient): Promise<IssuerMetadata> {
   const problems: string[] = [];
-  for (const url of metadataUrls(issuer)) {
+  for (const url of issuerMetadataUrls(issuer)) {
     try {
       const { issuer: name, jwks_uri: keysUrl } = await client.get(url);
       if (typeof name !== "string" || canonicalIssuer(name) !== issuer) {
@@ -30,9 +30,10 @@ export async function discoverIssuer(issuer: string, client: IssuerClient): Prom
   throw new Error(problems.join(" "));
 }
 
-function metadataUrls(issuer: string): Set<string> {
+/** In the order in which they are tried. */
+export function issuerMetadataUrls(issuer: string): Set<string> {
   const { origin, pathname } = new URL(issuer);
-  const path = pathname === "/" ? "" : pathname;
+  const path = pathname.replace(/\/$/, "");
   return new Set([
     `${origin}/.well-known/oauth-authorization-server${path}`,
     `${origin}/.well-known/openid-configuration${path}`,

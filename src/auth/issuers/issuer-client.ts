@@ -15,6 +15,8 @@ export class UnusableReply extends Error {
   constructor(
     message: string,
     readonly status: number,
+    /** What came with a status of failure, such as an OAuth error. */
+    readonly body?: JsonDocument,
   ) {
     super(message);
   }
@@ -64,11 +66,12 @@ export class IssuerClient {
     } catch (error) {
       throw new Error(`${origin}${pathname} failed: ${messageOf(error) || (error as NodeJS.ErrnoException).code}.`);
     }
-    const value = status === 200 ? parseObject(text) : undefined;
-    if (value) return value;
+    const value = parseObject(text);
+    if (value && status === 200) return value;
     throw new UnusableReply(
       `${origin}${pathname} answered ${status === 200 ? "with no JSON object" : status}.`,
       status,
+      value,
     );
   }
 

@@ -3,21 +3,14 @@ import { once } from "node:events";
 import type { IncomingMessage } from "node:http";
 import { get } from "node:https";
 import { isIP, type LookupFunction } from "node:net";
-import ipaddr from "ipaddr.js";
+import { isPublicAddress } from "../../config/ip-ranges.js";
 
 const TIMEOUT_MS = 5000;
 const DOCUMENT_BYTES = 16 * 1024;
-const GLOBAL_UNICAST = ipaddr.parseCIDR("2000::/3");
 
 export interface FetchedDocument {
   readonly text: string;
   readonly cacheControl: string;
-}
-
-/** False for every special range, those that wrap an IPv4 address in an IPv6 one included. */
-export function isPublicAddress(text: string): boolean {
-  const address = ipaddr.parse(text);
-  return address.range() === "unicast" && (address.kind() === "ipv4" || address.match(GLOBAL_UNICAST));
 }
 
 /** The socket connects to what this gives it, so a name cannot resolve one way for the check and another way for use. */

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:https";
 import { beforeAll, expect, test } from "vitest";
-import { isPublicAddress } from "../../../src/features/login/fetch-document.ts";
+import { isPublicAddress } from "../../../src/config/ip-ranges.ts";
 import { fixture, onCleanUp, projectPath } from "../../support/index.js";
 import { OAuthClient, REDIRECT_URI, startLoginGateway, statusWith } from "../../support/login.js";
 import { codeFor } from "./setup.js";
