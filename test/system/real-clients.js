@@ -8,6 +8,8 @@ import { onCleanUp, projectPath, startProcess, tempDir } from "../support/index.
 
 /** `claude`, `codex`, `gemini`, `mcp-remote` and the Node that they need. */
 export const CLIENT_BIN = projectPath(".cache/clients/node_modules/.bin");
+/** A Python that has the official SDK and FastMCP. */
+export const PYTHON = projectPath(".cache/python/bin/python");
 
 /**
  * A user with an empty home, whose programs have a cleared environment and a network with loopback alone.
