@@ -28,10 +28,10 @@ import { SetupError } from "../protocol/errors.js";
 import { Sealer } from "../secrets/seal.js";
 import { loadSecrets } from "../secrets/secret.js";
 import { openStorage } from "../storage/storage.js";
+import { Pools } from "../upstream/pool/pools.js";
 import { FEATURES } from "./features.js";
 import { Lifetime } from "./lifetime.js";
 import { Reloader } from "./reloader.js";
-import { Upstreams } from "./upstreams.js";
 
 /** One running gateway process. */
 export interface Replica {
@@ -59,10 +59,11 @@ export async function startReplica(sources: Sources, onTerminal: boolean): Promi
     const settings = sandboxDefault.apply(given);
     const unconfined = sandboxDefault.warningFor(settings);
     if (unconfined) log.warn({}, unconfined);
-    const upstreams = foundation.own(await Upstreams.load(settings));
+    const events = new Events();
+    const pools = new Pools(() => events.emit("health"));
     const extensions: Extension[] = [];
     const host = await openCore(
-      { settings, log, onTerminal, env: sources.env, extensions, upstreams },
+      { settings, log, onTerminal, env: sources.env, extensions, events, pools },
       foundation,
       servers,
     );
@@ -71,14 +72,14 @@ export async function startReplica(sources: Sources, onTerminal: boolean): Promi
       const text = sandboxDefault.warningFor(gateway.routes.settings);
       return text !== undefined && warning(text);
     };
-    await upstreams.requireRunnable(gateway);
-    const warm = upstreams.settle(gateway);
 
     for (const { enabled, start } of FEATURES)
       if (start && (enabled?.(settings) ?? true)) extensions.push(features.own(await start(host)));
     const logs = features.own(new RefusalFloods([new RequestLog(log), ...collect("writer")]));
     http.tracker.observers.unshift(logs, health, ...collect("observer"));
     gateway.extend(collect("guard"), collect("tools"));
+    pools.use(collect("connector"), collect("launcher")[0]);
+    if (!settings.mergesServers) await pools.startLone();
     for (const verifier of collect("verifier")) host.authenticator?.use(verifier);
 
     // These two outlast the public listener, so that a drain can be watched.
@@ -88,7 +89,7 @@ export async function startReplica(sources: Sources, onTerminal: boolean): Promi
     const reloader = listeners.own(
       new Reloader(sources, {
         ...{ gateway, sandboxDefault, log, events: host.events },
-        settle: () => upstreams.settle(gateway),
+        settle: () => pools.settled(),
         setRevoked: (revoked) =>
           host.authenticator ? host.authenticator.setRevoked(revoked) : host.revocations.configure(revoked),
         reconfigure(next) {
@@ -105,29 +106,29 @@ export async function startReplica(sources: Sources, onTerminal: boolean): Promi
     await openControlSocket(control, host, admin);
     for (const listening of collect("listening")) await listening();
     for (const notice of [...notices, ...warningsFor(settings)]) log.warn({}, notice);
+    pools.start();
     const ready = Promise.all(collect("ready").map((wait) => wait()));
-    return { host, admin, ready, warm, close: lifetime.close };
+    return { host, admin, ready, warm: pools.settled(), close: lifetime.close };
   } catch (error) {
     await lifetime.close();
     throw error;
   }
 }
 
-interface CoreOptions extends Pick<Host, "env" | "onTerminal"> {
+interface CoreOptions extends Pick<Host, "env" | "onTerminal" | "events"> {
   readonly settings: Settings;
   readonly log: Logger;
-  readonly upstreams: Upstreams;
+  readonly pools: Pools;
   /** Filled in as the features start. */
   readonly extensions: readonly Extension[];
 }
 
 /** Makes all that a gateway has with no feature. */
 async function openCore(options: CoreOptions, foundation: Lifetime, servers: Lifetime): Promise<Host> {
-  const { settings, log, env, onTerminal, upstreams, extensions } = options;
+  const { settings, log, env, onTerminal, events, pools, extensions } = options;
   const collect: Host["collect"] = (kind) => extensions.map((each) => each[kind]).filter((each) => each != null);
   const secrets = loadSecrets(settings);
   const address = new PublicAddress(settings);
-  const events = new Events();
   const { store, ledger } = foundation.own(await openStorage(settings, log));
   const hop = foundation.own(new HopSender(new Sealer(secrets, "hop"), settings.advertiseUrl, log));
 
@@ -136,13 +137,12 @@ async function openCore(options: CoreOptions, foundation: Lifetime, servers: Lif
   const authenticator = foundation.own(
     settings.auth ? new Authenticator({ ...settings, secrets, ledger, log, external }) : undefined,
   );
-  upstreams.authenticator = authenticator;
   const revocations = authenticator?.revocations ?? foundation.own(new Revocations({ ...settings, ledger, log }));
 
   const gateway: Gateway = servers.own(
     new Gateway(settings, {
       ...{ address, secrets, store, hop, log },
-      createUpstream: upstreams.create,
+      createUpstream: pools.create,
       confirm: (caller): boolean => authenticator?.confirmCaller(caller) ?? true,
     }),
   );
@@ -153,7 +153,7 @@ async function openCore(options: CoreOptions, foundation: Lifetime, servers: Lif
     backendOf: (name) => gateway.routes.backends.get(name),
   });
 
-  const health = foundation.own(new Health(() => gateway.routes.backends));
+  const health = new Health(() => gateway.routes.backends);
   health.add(() => http.tracker.draining && warning("Shutting down"));
   health.add(() => http.certificate?.concern);
   health.add(() => {

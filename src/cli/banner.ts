@@ -70,11 +70,12 @@ async function howToConnect(host: Host, url: string): Promise<string[]> {
 }
 
 function describe(backend: Backend, mergesServers: boolean): string {
-  const { name, product, state, failure, dialect, version } = serverRecord(backend);
+  const { name, product, state, faults, failure, dialect, version } = serverRecord(backend);
   const states = {
     ready: [product, `${dialect} dialect (${version})`].filter(Boolean).join(", "),
     starting: "still starting",
     dormant: "starts when it is first needed",
+    degraded: faults[0]?.problem,
     failing: `failed to start: it ${failure}`,
   };
   return printable(`  ${mergesServers ? name : "server"}: ${states[state]}`);

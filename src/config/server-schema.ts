@@ -2,7 +2,7 @@ import * as z from "zod";
 import { choice, count, duration, matching, oneOrMore, setting, text, toggle, word } from "./values.js";
 
 const dialect = choice("modern", "legacy", "nexus");
-const isolation = choice("auto", "shared", "principal");
+const isolation = choice("shared", "principal");
 
 const env = z.union([
   z.record(z.string(), word.nullable(), {
@@ -13,9 +13,9 @@ const env = z.union([
 
 /** Top-level settings. Each holds for every server whose entry does not have the same key. */
 export const serverDefaults = {
-  workers: setting(count(1).optional(), "How many processes of a server stay warm.", {
+  workers: setting(count(1).optional(), "How many processes of a server its callers share, or each of them may have.", {
     flag: "<count>",
-    otherwise: "2, or 1 for a legacy server",
+    otherwise: "1; 2 for NEXUS",
     local: true,
   }),
   env: setting(env.optional(), "Give servers a variable. A name alone copies the gateway's value.", {
@@ -30,9 +30,9 @@ export const serverDefaults = {
     otherwise: "found by a probe",
   }),
   isolation: setting(
-    isolation.prefault("auto"),
-    "Who shares a worker: shared (everyone), principal (nobody), or auto (everyone, until a legacy server asks a question).",
-    { flag: "<mode>" },
+    isolation.optional(),
+    "principal gives each caller a process of their own. shared lets all use the same ones, for a server that keeps no state.",
+    { flag: "<mode>", otherwise: "principal; shared for NEXUS" },
   ),
   allowRoots: setting(
     toggle.prefault(false),
@@ -78,7 +78,10 @@ export const serverKeys = {
   ),
   lazy: setting(toggle.prefault(false), "Start it on first use, not with the gateway."),
   idle: setting(duration().optional(), "End a worker that has been unused for this long.", {
-    otherwise: "never; 10m for a principal's own",
+    otherwise: "24h for a caller's own; never for a shared one",
+  }),
+  clientName: setting(text.optional(), "The one name by which it knows all callers, as clientInfo.name.", {
+    otherwise: "for NEXUS, a name for each caller",
   }),
   issuer: setting(text.optional(), "The only issuer whose callers it serves.", {
     otherwise: "any; with callers' own credentials, the only one",

@@ -61,6 +61,8 @@ export interface ServerSettings extends Omit<Checked<EntryShape>, Reshaped> {
   readonly secrets: readonly ServerSecret[];
   /** Why it cannot start here, with the remedy: a variable or a file is not to be had. Its `command` is then empty. */
   readonly lacks?: string | undefined;
+  /** Whether it must not start unless a launcher confines it. */
+  readonly confined?: boolean | undefined;
   readonly timeoutMs: number;
   readonly idleMs?: number | undefined;
   readonly audiences: readonly string[];

@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from "node:util";
 import type { Limits } from "../config/limits-schema.js";
 import type { ServerSettings } from "../config/settings.js";
 import { JsonObject, type Member } from "../json/json-object.js";
@@ -73,16 +72,25 @@ export class Backend {
 
   /** Whether what the server answers may depend on who asks. */
   get personal(): boolean {
-    return this.upstream.separate || this.#settings.forwardCaller;
+    const { separate, profile } = this.upstream;
+    const { forwardCaller, clientName } = this.#settings;
+    return separate || forwardCaller || (profile?.nexus === true && clientName === undefined);
+  }
+
+  /** Starts the server before any call has come, unless it is lazy. */
+  warmUp(): void {
+    if (this.#settings.lazy) return;
+    this.lists.awaitStart();
+    this.upstream.warmUp();
   }
 
   /** Says whether the workers had to be replaced. */
   reconfigure(settings: ServerSettings): boolean {
-    const replaced = !isDeepStrictEqual(upstreamPart(settings), upstreamPart(this.#settings));
-    const { forwardCaller, pinTools } = this.#settings;
-    if (replaced || settings.forwardCaller !== forwardCaller || settings.pinTools !== pinTools) this.lists.clear();
+    const { forwardCaller, pinTools, lazy } = this.#settings;
     this.#settings = settings;
-    if (replaced) this.upstream.reconfigure(settings);
+    const replaced = this.upstream.reconfigure(settings);
+    if (replaced || settings.forwardCaller !== forwardCaller || settings.pinTools !== pinTools) this.lists.clear();
+    if (replaced || lazy) this.warmUp();
     return replaced;
   }
 
@@ -99,16 +107,16 @@ export class Backend {
 
   /** Lists even the tools that a guard would take out, so it is for no caller. */
   async sendUnscreened(call: Call, worker?: string): Promise<Served> {
-    const { personal } = this;
-    const { idempotent, listing } = METHODS.get(call.method) ?? {};
-    if (idempotent && this.upstream.state === "dormant") this.lists.awaitStart();
+    const { idempotent, listing, kind } = METHODS.get(call.method) ?? {};
+    if (idempotent && (this.upstream.queued || this.upstream.state === "dormant")) this.lists.awaitStart();
     const served = await this.upstream.send(
       this.identify(this.#settings.allowRoots ? call : withoutRoots(call)),
       worker,
     );
     let { reply } = served;
     if (listing && reply.kind === "result") reply = resultOf(await this.#repair.apply(reply.body, listing));
-    return { reply: personal ? privately(reply) : reply, worker: served.worker };
+    if (kind && reply.kind === "result") this.lists.retryFailed(call.caller);
+    return { reply: this.personal ? privately(reply) : reply, worker: served.worker, borrowed: served.borrowed };
   }
 
   async discover(call: Call): Promise<JsonObject> {
@@ -127,25 +135,20 @@ export class Backend {
     return tools?.get(params.string("name") ?? "")?.mirrored ?? [];
   }
 
-  async #screen(call: Call, { reply, worker }: Served): Promise<Served> {
-    if (reply.kind === "error") return { reply, worker };
+  async #screen(call: Call, served: Served): Promise<Served> {
+    const { reply } = served;
+    if (reply.kind === "error") return served;
     const wholeList = async (): Promise<readonly Item[]> =>
       call.params.has("cursor") || reply.body.has("nextCursor")
         ? (await allPages(call, TOOLS, async (page) => (await this.sendUnscreened(page)).reply)).items
         : itemsIn(reply.body, TOOLS);
-    return { reply: resultOf(await this.guards.screen(this, reply.body, wholeList)), worker };
+    return { ...served, reply: resultOf(await this.guards.screen(this, reply.body, wholeList)) };
   }
 }
 
 /** The settings by which the core changes a server's lists. */
 export function listedPart({ prefix, includeTools, excludeTools, pinTools }: ServerSettings): object {
   return { prefix, includeTools, excludeTools, pinTools };
-}
-
-/** Without the settings that the core applies itself. */
-function upstreamPart(settings: ServerSettings): object {
-  const applied = ["audiences", "validateArguments", "forwardCaller", ...Object.keys(listedPart(settings))];
-  return Object.fromEntries(Object.entries(settings).filter(([key]) => !applied.includes(key)));
 }
 
 function namesRoots({ key }: Member): boolean {

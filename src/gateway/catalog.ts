@@ -21,6 +21,33 @@ export class CatalogEntry {
 /** Tools and prompts by name; resources and templates by their scheme alone. */
 export type CatalogEntries = ReadonlyMap<string, CatalogEntry>;
 
+/** One answer to a list. Callers who were given the same share it. */
+export class Listed {
+  readonly bytes: number;
+  #entries: CatalogEntries | undefined;
+
+  constructor(
+    readonly listing: Listing,
+    readonly items: readonly Item[],
+  ) {
+    this.bytes = items.reduce((sum, { json }) => sum + json.toJson().length, 0);
+  }
+
+  /** Built on first use, since most lists are never followed by a call to that server. */
+  get entries(): CatalogEntries {
+    const keyOf = (id: string): string => (this.listing.kind === "resources" ? schemeOf(id) : id);
+    this.#entries ??= new Map(this.items.map(({ id, json }) => [keyOf(id), new CatalogEntry(json)]));
+    return this.#entries;
+  }
+
+  equals(items: readonly Item[]): boolean {
+    return (
+      items.length === this.items.length &&
+      items.every(({ json }, index) => json.toJson() === this.items[index]?.json.toJson())
+    );
+  }
+}
+
 /** The index of one list: what routing and checking need. No list is ever answered from it. */
 export class IndexPart {
   /** Goes up with each change, so that a list which was under way then is not taken for current. */
@@ -33,19 +60,16 @@ export class IndexPart {
   readonly lists = new SharedRequests<Pages>(true);
   /** Requests for one page, from the server's own endpoint. */
   readonly pages = new SharedRequests<Served>(false);
-  #items: readonly Item[] | undefined;
-  #entries: CatalogEntries | undefined;
+  /** What its list takes in memory, unless another caller had that first. */
+  bytes = 0;
+  #listed: Listed | undefined;
   #recordedVersion = -1;
   #recordedAt = 0;
 
   constructor(readonly listing: Listing) {}
 
-  /** Built on first use, since most lists are never followed by a call to that server. */
   get lastKnown(): CatalogEntries | undefined {
-    const keyOf = (id: string): string => (this.listing.kind === "resources" ? schemeOf(id) : id);
-    if (this.#items) this.#entries = new Map(this.#items.map(({ id, json }) => [keyOf(id), new CatalogEntry(json)]));
-    this.#items = undefined;
-    return this.#entries;
+    return this.#listed?.entries;
   }
 
   get current(): CatalogEntries | undefined {
@@ -57,9 +81,10 @@ export class IndexPart {
   }
 
   /** `version` is the one at which the list was asked for. */
-  record(items: readonly Item[], version: number): void {
+  record(listed: Listed, version: number, first: boolean): void {
     if (version < this.#recordedVersion) return;
-    this.#items = items;
+    if (listed !== this.#listed) this.bytes = first ? listed.bytes : 0;
+    this.#listed = listed;
     this.#recordedVersion = version;
     this.#recordedAt = performance.now();
   }
@@ -73,7 +98,14 @@ export class Catalog {
   queuedAt: number | undefined;
   readonly #parts = new Map<Listing, IndexPart>();
 
-  constructor(readonly principal: string | undefined) {}
+  constructor(
+    readonly key: string,
+    readonly principal: string | undefined,
+  ) {}
+
+  get bytes(): number {
+    return [...this.#parts.values()].reduce((sum, { bytes }) => sum + bytes, 0);
+  }
 
   part(listing: Listing): IndexPart {
     let part = this.#parts.get(listing);

@@ -107,7 +107,7 @@ export class Continuations {
     const { replica, worker } = holder;
     if (backend.upstream.holds(worker)) return backend.send(call, worker);
     if (replica === this.hop.here.replica) return undefined;
-    const exchangedToken = await backend.upstream.exchangeToken?.(call.caller);
+    const exchangedToken = await backend.upstream.exchangeToken(call.caller);
     const reply = await this.hop.call(holder, { ...call, exchangedToken }, irreplaceable);
     return reply && { reply, worker, replica: holder };
   }

@@ -14,7 +14,7 @@ import { type Reply, resultOf } from "../protocol/reply.js";
 import { supportedVersions } from "../protocol/versions.js";
 import type { Secrets } from "../secrets/secret.js";
 import type { ClusterEvent, Store } from "../storage/store.js";
-import { canReconfigure, type UpstreamFactory, type UpstreamStatus } from "../upstream/upstream.js";
+import type { UpstreamFactory, UpstreamStatus } from "../upstream/upstream.js";
 import { Backend, listedPart } from "./backend.js";
 import { Continuations, continues, isRetry } from "./continuations.js";
 import { type Guard, Guards } from "./guard.js";
@@ -67,10 +67,7 @@ export class Gateway {
     );
     this.#watches = new Watches(store, hop.here.replica, (server) => this.#routes.backends.get(server));
     store.subscribe((event) => this.#hear(event));
-    for (const backend of this.#routes.backends.values()) {
-      backend.lists.awaitStart();
-      this.#warmUp(backend);
-    }
+    for (const backend of this.#routes.backends.values()) backend.warmUp();
   }
 
   get routes(): RoutingTable {
@@ -121,8 +118,7 @@ export class Gateway {
     // Locate, and ask the policy.
     const route = own ? undefined : routeOf(call, this.#continuations);
     if (route) call.record.routedAt = performance.now();
-    const located =
-      route && (route.task ? taskTarget(route.task, view, this.#leaving) : view.locate(call, route.kind, route.name));
+    const located = route && (route.task ? taskTarget(route.task, view) : view.locate(call, route.kind, route.name));
     if (located) routes.authorize(call, route.kind, located);
 
     // Quota.
@@ -172,10 +168,8 @@ export class Gateway {
   /** Servers whose settings are the same keep their workers, and running calls finish where they are. */
   reconfigure(settings: Settings): void {
     const old = this.#routes;
-    const backendFor = (server: ServerSettings): Backend => {
-      const known = old.backends.get(server.name);
-      return known && canReconfigure(known.settings, server) ? known : this.#createBackend(server);
-    };
+    const backendFor = (server: ServerSettings): Backend =>
+      old.backends.get(server.name) ?? this.#createBackend(server);
     const backends = new Map(settings.servers.map((server) => [server.name, backendFor(server)]));
     this.#routes = new RoutingTable(settings, backends);
     for (const server of settings.servers) {
@@ -184,7 +178,7 @@ export class Gateway {
       if (added) this.#watches.renew(server.name);
       const relisted = !isDeepStrictEqual(listedPart(server), listedPart(backend.settings));
       const restarted = added || backend.reconfigure(server);
-      if (restarted) this.#warmUp(backend);
+      if (added) backend.warmUp();
       if (restarted || relisted) this.#announceLists(server.name);
     }
     for (const backend of old.backends.values()) if (backends.get(backend.name) !== backend) this.#remove(backend);
@@ -274,12 +268,6 @@ export class Gateway {
       changed: ({ params, ...change }) => store.publish({ type: "change", server, ...change, params: params.toJson() }),
       announce: (kinds, owner) => this.#announceLists(server, kinds, owner),
     });
-  }
-
-  /** A lone server is started in any case, so that a wrong command shows at once. */
-  #warmUp({ settings, upstream }: Backend): void {
-    if (!settings.lazy && (settings.isolation !== "principal" || !this.#routes.settings.mergesServers))
-      upstream.warmUp();
   }
 
   #remove(backend: Backend): void {

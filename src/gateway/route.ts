@@ -4,7 +4,6 @@ import { GatewayError } from "../protocol/errors.js";
 import { type Kind, METHODS } from "../protocol/methods.js";
 import { invalidParams } from "../protocol/request-rules.js";
 import { KnownKeys } from "../protocol/unambiguous-keys.js";
-import type { Backend } from "./backend.js";
 import type { Continuations, TaskHandle } from "./continuations.js";
 import { withOwnUris } from "./palette/uris.js";
 import type { Target, View } from "./view.js";
@@ -45,10 +44,8 @@ function completionRoute(call: Call): Route {
   return { call, kind, name };
 }
 
-/** A server that a reload has removed runs on until its calls have finished, and its tasks can be reached till then. */
-export function taskTarget({ server, worker, tool }: TaskHandle, view: View, leaving: Iterable<Backend>): Target {
-  const holder = [...leaving].find(({ name, upstream }) => name === server && upstream.holds(worker));
-  const backend = holder ?? view.backends.get(server);
+export function taskTarget({ server, tool }: TaskHandle, view: View): Target {
+  const backend = view.backends.get(server);
   if (backend) return { backend, name: tool };
   throw new GatewayError("task_lost", "The server that held the task has been taken out of the configuration.");
 }

@@ -1,17 +1,24 @@
 import { LRUCache } from "lru-cache";
 import type { Limits } from "../config/limits-schema.js";
+import type { ServerSettings } from "../config/settings.js";
 import { JsonObject } from "../json/json-object.js";
 import { type Call, ownCall } from "../protocol/call.js";
 import type { Caller } from "../protocol/caller.js";
+import { declares } from "../protocol/capabilities.js";
 import { Code } from "../protocol/error-catalogue.js";
 import { GatewayError, quote } from "../protocol/errors.js";
 import { KINDS, type Kind, type Listing } from "../protocol/methods.js";
 import { errorCode, type Reply } from "../protocol/reply.js";
+import type { RecordedFault } from "../upstream/health.js";
 import type { Served, Upstream } from "../upstream/upstream.js";
-import { Catalog, type CatalogEntries, type IndexPart } from "./catalog.js";
-import { allPages, causeOf, itemsIn, type Pages, ServerError } from "./pages.js";
+import { Catalog, type CatalogEntries, type IndexPart, Listed } from "./catalog.js";
+import { allPages, causeOf, type Item, itemsIn, type Pages, ServerError } from "./pages.js";
 
-const KEPT_CATALOGS = 256;
+/** For all the catalogs of one server. A list that callers have in common counts once. */
+const KEPT_BYTES = 64 * 1024 * 1024;
+const CATALOG_BYTES = 4096;
+/** However large their lists are, there is room for this many. */
+const LEAST_CATALOGS = 256;
 const NOTHING: Pages = { items: [], results: [] };
 /** Time enough for a healthy server to answer, and too little for an agent to give up. */
 export const BRIEF_WAIT_MS = 200;
@@ -20,6 +27,7 @@ interface ListedServer {
   readonly name: string;
   readonly upstream: Upstream;
   readonly personal: boolean;
+  readonly settings: Pick<ServerSettings, "pinTools">;
   limits(): Limits;
   identify(call: Call): Call;
   send(call: Call): Promise<Served>;
@@ -37,7 +45,14 @@ export interface ListOutcome {
 /** Asks one server for its lists, keeps their index, and knows how long the server is worth waiting for. */
 export class ServerLists {
   readonly outcomes = new Map<Listing, ListOutcome>();
-  readonly #catalogs = new LRUCache<string, Catalog>({ max: KEPT_CATALOGS });
+  readonly #catalogs = new LRUCache<string, Catalog>({
+    maxSize: KEPT_BYTES,
+    sizeCalculation: ({ bytes }) => Math.min(CATALOG_BYTES + bytes, KEPT_BYTES / LEAST_CATALOGS),
+  });
+  /** The last list of each kind that any caller was given. */
+  readonly #latest = new Map<Listing, Listed>();
+  /** The lists that have failed, and have not been asked for again since. */
+  readonly #toRetry = new Set<Listing>();
   /** When the start that lists wait for began. */
   #startedAt = Number.NEGATIVE_INFINITY;
   /** Whether a palette has had to do without the server since a worker last came up. */
@@ -48,10 +63,10 @@ export class ServerLists {
     readonly announce: Announce,
   ) {}
 
-  /** Whether the workers that all callers share have yet to come up. */
+  /** Whether the server is trying to start, and no worker has come up. */
   get down(): boolean {
-    const { separate, state } = this.server.upstream;
-    return !separate && (state === "starting" || state === "failing");
+    const { queued, state } = this.server.upstream;
+    return !queued && (state === "starting" || state === "failing");
   }
 
   catalog(caller: Caller): Catalog {
@@ -59,7 +74,7 @@ export class ServerLists {
     const key = group === "" && this.server.personal ? caller.principal : group;
     let catalog = this.#catalogs.get(key);
     if (!catalog) {
-      catalog = new Catalog(key === "" ? undefined : caller.principal);
+      catalog = new Catalog(key, key === "" ? undefined : caller.principal);
       this.#catalogs.set(key, catalog);
     }
     return catalog;
@@ -72,6 +87,8 @@ export class ServerLists {
 
   clear(): void {
     this.#catalogs.clear();
+    this.#latest.clear();
+    for (const listing of this.outcomes.keys()) this.#note(listing, undefined);
     this.outcomes.clear();
   }
 
@@ -84,7 +101,15 @@ export class ServerLists {
     if (this.#missed) this.announce(KINDS);
     this.#missed = false;
     for (const [listing, { error }] of this.outcomes)
-      if (error instanceof GatewayError && error.reason === "server_unavailable") this.outcomes.delete(listing);
+      if (error instanceof GatewayError && error.reason === "server_unavailable") this.#note(listing, undefined);
+  }
+
+  /** No client may ever list again, so a server that has since answered a call gets one more try at a failed list. */
+  retryFailed(caller: Caller): void {
+    for (const listing of this.#toRetry) {
+      this.#toRetry.delete(listing);
+      this.all(ownCall(caller, listing.method), listing).catch(() => this.#toRetry.delete(listing));
+    }
   }
 
   /** How long a palette waits for this server's list, or with no `listing`, for a worker. */
@@ -92,7 +117,7 @@ export class ServerLists {
     const { listTimeoutMs } = this.server.limits();
     const catalog = this.catalog(caller);
     if (listing && catalog.part(listing).late) return 0;
-    const since = this.server.upstream.separate ? catalog.queuedAt : this.down ? this.#startedAt : undefined;
+    const since = this.down ? this.#startedAt : this.server.upstream.separate ? catalog.queuedAt : undefined;
     const left = since === undefined ? listTimeoutMs : Math.max(0, since + listTimeoutMs - performance.now());
     // Some servers hang on one list and answer the rest.
     return catalog.late ? Math.min(left, BRIEF_WAIT_MS) : left;
@@ -112,7 +137,7 @@ export class ServerLists {
     const catalog = this.catalog(call.caller);
     const part = catalog.part(listing);
     const { reply, worker } = await part.pages
-      .run(this.server.identify(call), part.version, (own) => this.#loadPage(own, part))
+      .run(this.server.identify(call), part.version, (own) => this.#loadPage(own, catalog, part))
       .catch((error: unknown) => {
         this.#failed(listing, error);
         throw error;
@@ -128,7 +153,10 @@ export class ServerLists {
   }
 
   /** Asks for every page, and brings the index up to date. It fails `listTimeout` after a worker has taken it. */
-  all({ caller, capabilities, clientInfo, meta, cancellation }: Call, listing: Listing): Promise<Pages> {
+  all(
+    { caller, capabilities, clientInfo, meta, cancellation, needsOwnWorker = false }: Call,
+    listing: Listing,
+  ): Promise<Pages> {
     // Some servers log an error, or worse, for a method that they do not know.
     if (listing.extension && !this.#declares(listing)) return Promise.resolve(NOTHING);
     const catalog = this.catalog(caller);
@@ -139,6 +167,7 @@ export class ServerLists {
       clientInfo,
       meta,
       cancellation,
+      needsOwnWorker,
     });
     return part.lists.run(call, part.version, (own) => this.#load(own, catalog, part));
   }
@@ -146,9 +175,13 @@ export class ServerLists {
   /** The index of a list, as it is now, for a call that cannot be sent without it. */
   async refresh(call: Call, listing: Listing): Promise<CatalogEntries> {
     const part = this.catalog(call.caller).part(listing);
+    const since = performance.now();
     try {
-      await this.all({ ...call, meta: JsonObject.EMPTY }, listing);
+      await this.all({ ...call, meta: JsonObject.EMPTY, needsOwnWorker: this.#judgesByOwnList }, listing);
     } catch (error) {
+      // The list goes on without the call, so the pool does not see its caller give up.
+      if (call.cancellation.reason && this.server.upstream.state !== "failing")
+        this.server.upstream.health.failed(call, error, since);
       const refusal = error instanceof GatewayError && (error.status === 503 || error.fault === "caller");
       if (refusal || call.cancellation.reason) throw error;
       // As the call's own error, the list's would say that the call has run.
@@ -158,14 +191,32 @@ export class ServerLists {
     return part.lastKnown ?? new Map();
   }
 
-  async #loadPage(call: Call, part: IndexPart): Promise<Served> {
+  /** A pinned tool may have changed between the start of one process and that of the next. */
+  get #judgesByOwnList(): boolean {
+    return this.server.settings.pinTools && this.server.upstream.separate;
+  }
+
+  #record(catalog: Catalog, part: IndexPart, items: readonly Item[], version: number, borrowed = false): void {
+    const latest = this.server.personal ? this.#latest.get(part.listing) : undefined;
+    const listed = latest?.equals(items) ? latest : new Listed(part.listing, items);
+    const { bytes } = catalog;
+    part.record(listed, version, listed !== latest);
+    this.#latest.set(part.listing, listed);
+    if (borrowed && this.#judgesByOwnList) part.version++;
+    // The cache works out a size only for a new entry.
+    if (catalog.bytes === bytes || this.#catalogs.peek(catalog.key) !== catalog) return;
+    this.#catalogs.delete(catalog.key);
+    this.#catalogs.set(catalog.key, catalog);
+  }
+
+  async #loadPage(call: Call, catalog: Catalog, part: IndexPart): Promise<Served> {
     const { version, listing } = part;
     const served = await this.server.send(call);
     const { kind, body } = served.reply;
     if (kind === "error") return served;
     // The client now knows these schemas, so the index must not go on checking against older ones.
     if (call.params.has("cursor") || body.has("nextCursor")) part.version++;
-    else part.record(itemsIn(body, listing), version);
+    else this.#record(catalog, part, itemsIn(body, listing), version, served.borrowed);
     return served;
   }
 
@@ -177,16 +228,19 @@ export class ServerLists {
       deadline ??= setTimeout(() => this.#miss(call, catalog, part), this.server.limits().listTimeoutMs).unref();
     };
     catalog.queuedAt ??= performance.now();
+    let borrowed = false;
+    const send = async (page: Call): Promise<Reply> => {
+      const served = await this.server.send(page);
+      borrowed ||= served.borrowed === true;
+      return served.reply;
+    };
     try {
-      const pages = await allPages(
-        { ...call, onDispatch },
-        listing,
-        async (page) => (await this.server.send(page)).reply,
-      ).catch((error: unknown) => {
+      const pages = await allPages({ ...call, onDispatch }, listing, send).catch((error: unknown) => {
         if (error instanceof ServerError && this.#lacks(listing, error.reply)) return NOTHING;
         throw error;
       });
-      part.record(pages.items, version);
+      catalog.queuedAt = undefined;
+      this.#record(catalog, part, pages.items, version, borrowed);
       this.#answered(catalog, part);
       return pages;
     } catch (error) {
@@ -209,11 +263,23 @@ export class ServerLists {
 
   #failed(listing: Listing, error: unknown): void {
     if (error instanceof GatewayError && error.fault === "caller") return;
+    // The record already has a better word for a server that cannot start, and for one that has no room.
+    const refused = error instanceof GatewayError && error.nothingRan;
+    if (!refused || (!this.down && error.reason !== "overloaded")) this.#note(listing, error);
+  }
+
+  /** Puts the outcome of a list in the server's health record. */
+  #note(listing: Listing, error: unknown): void {
+    const { method } = listing;
     this.outcomes.set(listing, { at: performance.now(), error });
+    this.server.upstream.health.set(`list ${method}`, error === undefined ? undefined : listFault(method, error));
+    const crashed = error instanceof GatewayError && error.reason === "worker_crashed";
+    if (error === undefined || crashed) this.#toRetry.delete(listing);
+    else this.#toRetry.add(listing);
   }
 
   #answered(catalog: Catalog, part: IndexPart): void {
-    this.outcomes.set(part.listing, { at: performance.now() });
+    this.#note(part.listing, undefined);
     if (part.leftOut) this.announce([part.listing.kind], catalog.principal);
     catalog.late = part.late = part.leftOut = false;
   }
@@ -224,11 +290,18 @@ export class ServerLists {
   }
 
   /** True too while the server has yet to say. */
-  #declares({ kind, extension }: Listing): boolean {
-    const capabilities = this.server.upstream.discovery?.object("capabilities");
-    if (!capabilities) return true;
-    return extension ? capabilities.object("extensions")?.has(extension) === true : capabilities.has(kind);
+  #declares(listing: Listing): boolean {
+    const { discovery } = this.server.upstream;
+    return !discovery?.has("capabilities") || declares(discovery, listing);
   }
+}
+
+/** A server's own message may repeat what a caller sent, so only its code is kept. */
+function listFault(method: string, error: unknown): RecordedFault {
+  const problem = `is missing from ${method}`;
+  if (error instanceof ServerError)
+    return { problem: `${problem}: it answers with the JSON-RPC error ${errorCode(error.reply)}` };
+  return { problem, cause: causeOf(error) };
 }
 
 export function tooSlow(server: string): GatewayError {

@@ -1,10 +1,8 @@
 import type { Call } from "../protocol/call.js";
 import { Cancellation } from "../protocol/cancellation.js";
 import { GatewayError } from "../protocol/errors.js";
+import { TRACE_KEYS } from "../protocol/meta-keys.js";
 import { untilCancelled } from "../protocol/with-timeout.js";
-
-/** These differ for every request, and change no answer. */
-const TRACE_KEYS = new Set(["traceparent", "tracestate", "baggage"]);
 
 interface Flight<T> {
   readonly outcome: Promise<T>;
@@ -28,7 +26,7 @@ export class SharedRequests<T> {
     const { principal } = call.caller;
     const meta = call.meta.filter(({ key }) => !TRACE_KEYS.has(key));
     const personal = meta.members.length > 0 ? principal + meta.toJson() : "";
-    const question = `${version}${call.params.toJson()}${call.capabilities.toJson()}${personal}`;
+    const question = `${version}${call.needsOwnWorker ? "!" : ""}${call.params.toJson()}${call.capabilities.toJson()}${personal}`;
     for (;;) {
       if (call.cancellation.reason) throw call.cancellation.reason;
       const same = this.#byQuestion.get(question);

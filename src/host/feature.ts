@@ -11,6 +11,8 @@ import type { Actions } from "../owner/actions.js";
 import type { Concern } from "../owner/health.js";
 import type { Observer } from "../protocol/call.js";
 import type { ErrorEntry } from "../protocol/error-catalogue.js";
+import type { ConnectorFactory } from "../upstream/connector.js";
+import type { Launcher } from "../upstream/stdio/confinement.js";
 import type { Cli, Host, OfflineHost } from "./host.js";
 
 /** The headings of `gatehouse --help`. */
@@ -51,6 +53,10 @@ export interface Extension extends HttpExtension {
   readonly guard?: Guard;
   /** Tools that the gateway serves itself. */
   readonly tools?: OwnTools;
+  /** Reaches the servers that are no local command. */
+  readonly connector?: ConnectorFactory;
+  /** Confines the processes of local servers. Only one feature may give this. */
+  readonly launcher?: Launcher;
   /** Takes the place of the verifier with the same issuer. */
   readonly verifier?: TokenVerifier;
   /** Hears of every request. */

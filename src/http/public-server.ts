@@ -68,7 +68,8 @@ export class PublicServer {
   constructor(readonly options: PublicServerOptions) {
     const { gateway, settings, secrets, store, hop, log } = options;
     const limits = (): Limits => settings().limits;
-    const hasRemoteServer = (): boolean => [...gateway.routes.backends.values()].some((each) => each.settings.remote);
+    const hasRemoteServer = (): boolean =>
+      [...gateway.routes.backends.values()].some(({ upstream }) => upstream.opens === "session");
     const tracker = new RequestTracker(hop.here.replica, limits, [countRefusals(store, limits)], log, hasRemoteServer);
     this.gateway = gateway;
     this.tracker = tracker;

@@ -1,15 +1,14 @@
 import type { Backend } from "../gateway/backend.js";
 import type { Observer } from "../protocol/call.js";
-import { METHODS } from "../protocol/methods.js";
 import { isCall, isProblem, type RequestRecord } from "../protocol/request-record.js";
-import { ServerHealth, WINDOW_MS } from "./server-health.js";
+import { RECENT_MS } from "../upstream/health.js";
+import type { UpstreamStatus } from "../upstream/upstream.js";
 import type { Verdict } from "./status-format.js";
 
 /** Every OAuth client begins with a refusal or two. */
 const SEVERAL = 5;
 const SEVERITY = { ok: 0, warning: 1, failing: 2 };
 const WELL: Verdict = { level: "ok", text: "All is well" };
-const SAMPLE_MS = 1000;
 
 /** Says what is wrong with one part of the gateway just now, if anything is. */
 export type Concern = () => Verdict | false | undefined;
@@ -19,8 +18,6 @@ export class Health implements Observer {
   /** What the owner must hear before anything else, however bad the rest is. */
   foremost: Concern | undefined;
   readonly #concerns: Concern[] = [];
-  readonly #servers = new WeakMap<Backend, ServerHealth>();
-  readonly #clock = setInterval(() => this.#sample(), SAMPLE_MS).unref();
   /** The requests that have gone wrong since the last success, and that no server answers for. */
   #problems = 0;
   #problemAt = 0;
@@ -39,9 +36,7 @@ export class Health implements Observer {
     const backends = [...this.backends().values()];
     const found = [
       ...this.#concerns.map((concern) => concern()),
-      inState(backends, "failing", (count) => ({ level: "failing", text: `${count} cannot start` })),
-      ...backends.map((backend) => this.#serverConcern(backend)),
-      inState(backends, "starting", (count) => warning(`${count} still starting`)),
+      ...serverConcerns(backends.map(({ upstream }) => upstream.status())),
       backends.length === 0 && warning("No server is configured"),
       this.#trafficConcern(),
     ].filter((verdict) => !!verdict);
@@ -52,10 +47,8 @@ export class Health implements Observer {
 
   finished(record: RequestRecord): void {
     if (!isCall(record)) return;
-    const { server, method = "", replica, worker, error } = record;
+    const { server, replica, worker, error } = record;
     const backend = server !== undefined && replica === undefined ? this.backends().get(server) : undefined;
-    if (backend && method !== "subscriptions/listen" && METHODS.has(method))
-      this.#healthOf(backend).finished(record, method);
     if (record.outcome === "cancelled") return;
     if (!isProblem(record) || (record.outcome === "tool_error" && worker !== undefined)) {
       this.#problems = 0;
@@ -67,32 +60,8 @@ export class Health implements Observer {
     }
   }
 
-  close(): void {
-    clearInterval(this.#clock);
-  }
-
-  #healthOf(backend: Backend): ServerHealth {
-    let health = this.#servers.get(backend);
-    if (!health) {
-      health = new ServerHealth(backend);
-      this.#servers.set(backend, health);
-    }
-    return health;
-  }
-
-  #sample(): void {
-    for (const backend of this.backends().values()) this.#healthOf(backend).sample();
-  }
-
-  #serverConcern(backend: Backend): Verdict | undefined {
-    const status = backend.upstream.status();
-    if (status.state === "failing") return undefined;
-    const [symptom] = this.#healthOf(backend).symptoms(status);
-    return symptom === undefined ? undefined : warning(`${backend.name} ${symptom}`);
-  }
-
   #trafficConcern(): Verdict | false {
-    if (performance.now() - this.#problemAt > WINDOW_MS) return false;
+    if (performance.now() - this.#problemAt > RECENT_MS) return false;
     if (this.#fault !== undefined) return warning(`The gateway failed a request: ${this.#fault}`);
     return this.#problems >= SEVERAL && warning(`The last ${this.#problems} requests were refused`);
   }
@@ -111,10 +80,21 @@ export function verdictOf(concerns: readonly Verdict[]): Verdict {
   return { level, text: parts.map(({ text }) => text.replace(/\.$/, "")).join("; ") };
 }
 
-/** Names all the servers that are in one state. */
-function inState(backends: readonly Backend[], state: string, say: (count: string) => Verdict): Verdict | undefined {
-  const names = backends.filter(({ upstream }) => upstream.state === state).map(({ name }) => name);
-  if (names.length === 0) return undefined;
-  const { level, text } = say(names.length === 1 ? "1 server" : `${names.length} servers`);
-  return { level, text: `${text}: ${names.join(", ")}` };
+/** A server that cannot start fails the verdict, and any other fault of one is a warning. */
+function serverConcerns(servers: readonly UpstreamStatus[]): Verdict[] {
+  const counted = (some: readonly UpstreamStatus[], what: string): string =>
+    `${some.length === 1 ? "1 server" : `${some.length} servers`} ${what}: ${some.map(({ name }) => name).join(", ")}`;
+  const broken = servers.filter(({ state, faults }) => state === "failing" && !faults[0]?.needsOwner);
+  const starting = servers.filter(({ state }) => state === "starting");
+  const others = servers.flatMap((server): Verdict[] => {
+    const [fault] = server.faults;
+    if (!fault || broken.includes(server)) return [];
+    const text = `${server.name} ${fault.problem}${fault.needsOwner && fault.remedy ? `. ${fault.remedy}` : ""}`;
+    return [{ level: server.state === "failing" ? "failing" : "warning", text }];
+  });
+  return [
+    ...(broken.length > 0 ? [{ level: "failing" as const, text: counted(broken, "cannot start") }] : []),
+    ...others,
+    ...(starting.length > 0 ? [warning(counted(starting, "still starting"))] : []),
+  ];
 }

@@ -7,25 +7,16 @@ import type { ServerRecord } from "./status-format.js";
 
 const PRODUCT_CHARACTERS = 100;
 
-const REMOTE_REMEDY = "Check that the server is up, and that its `url` and `headers` are right.";
-/** The first whose pattern fits the failure. */
-const REMEDIES: readonly (readonly [RegExp, string])[] = [
-  [/^needs the command/, "Install the program, or give its full path. The gateway's `PATH` may not be your shell's."],
-  [/^has the cwd/, "Make that folder, or correct `cwd`."],
-  [/^needs a /, "Mend what the message names, or change the server's `sandbox`."],
-  [/^/, "Read what it wrote to stderr, or try it with `gatehouse check`. It may lack an argument or a variable."],
-];
-
-/** Each server's record, with the remedy for one that cannot start. */
+/** Each server's record, with the remedy for its worst fault. */
 export function serverRecords({ backends, settings: { configFile } }: RoutingTable): ServerRecord[] {
   return [...backends.values()].map((backend) => {
     const record = serverRecord(backend);
-    const { name, failure } = record;
-    if (failure === undefined) return record;
+    const { name, faults } = record;
+    const remedy = faults.find((fault) => fault.remedy)?.remedy;
+    if (remedy === undefined) return record;
     const where = configFile
       ? `Its entry is ${quote(name)} in \`${configFile}\`.`
       : "Its command was given when the gateway was started.";
-    const remedy = backend.settings.remote ? REMOTE_REMEDY : REMEDIES.find(([pattern]) => pattern.test(failure))?.[1];
     return { ...record, remedy: `${remedy} ${where}` };
   });
 }

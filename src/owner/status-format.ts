@@ -14,7 +14,13 @@ export interface ServerRecord {
   readonly name: string;
   /** The name and version that the server gives itself. */
   readonly product?: string | undefined;
-  readonly state: "dormant" | "starting" | "ready" | "failing";
+  readonly state: "dormant" | "starting" | "ready" | "degraded" | "failing";
+  /** The worst comes first. Each `problem` follows the server's name, and `cause` is a sentence that says more. */
+  readonly faults: readonly {
+    readonly problem: string;
+    readonly cause?: string | undefined;
+    readonly remedy?: string | undefined;
+  }[];
   readonly dialect?: string | undefined;
   readonly version?: string | undefined;
   readonly isolation: "shared" | "principal";
@@ -25,9 +31,9 @@ export interface ServerRecord {
   /** Healthy workers that the gateway ended, by reason. */
   readonly evictions: Readonly<Record<string, number>>;
   readonly failure?: string | undefined;
-  /** What to do about `failure`, and in which file. */
+  /** What to do about its faults, and in which file. */
   readonly remedy?: string | undefined;
-  /** What the last worker to fail wrote. */
+  /** While it has a fault, what the worker that had it last wrote. */
   readonly stderr: readonly string[];
   readonly workers: readonly WorkerRecord[];
 }

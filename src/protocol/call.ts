@@ -49,6 +49,8 @@ export interface Call {
   readonly answerBy?: number;
   /** Its upstream calls this when the wait for a worker is over, and the call goes to the server. */
   readonly onDispatch?: () => void;
+  /** Set on a list that must come from the worker that takes its caller's calls, and not from a spare or a copy. */
+  readonly needsOwnWorker?: boolean;
   /** For a remote server, after a hop: what the replica that checked the caller's token got in exchange for it. */
   readonly exchangedToken?: string | undefined;
 }

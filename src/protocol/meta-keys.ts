@@ -9,8 +9,12 @@ export const Meta = {
   PROGRESS_TOKEN: "progressToken",
   CALLER: "gatehouse/caller",
   REASON: "gatehouse/reason",
+  RESTARTED: "gatehouse/restarted",
   UNAVAILABLE: "gatehouse/unavailable",
 } as const;
+
+/** These differ for every request, and change no answer. */
+export const TRACE_KEYS: ReadonlySet<string> = new Set(["traceparent", "tracestate", "baggage"]);
 
 export const TASKS_EXTENSION = "io.modelcontextprotocol/tasks";
 export const SKILLS_EXTENSION = "io.modelcontextprotocol/skills";

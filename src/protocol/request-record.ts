@@ -55,6 +55,8 @@ export class RequestRecord {
   sentAt: number | undefined;
   /** How long that worker was starting while the call was there. */
   startMs = 0;
+  /** Whether the server has reported progress on it or asked a question, and so was not hanging. */
+  responsive = false;
   /** Whether it has been counted toward `limits.requestsPerMinute`. */
   counted = false;
   status = 0;

@@ -19,6 +19,8 @@ export interface ServerFault {
   readonly remedy?: string | undefined;
   /** What callers get, where `server_unavailable` would not say it well. */
   readonly error?: GatewayError | undefined;
+  /** Only the owner can mend it, so only a call tries another start. The verdict then gives `problem` and `remedy`. */
+  readonly needsOwner?: boolean | undefined;
 }
 
 /** A worker cannot be started. */
@@ -41,8 +43,8 @@ export interface ConnectorHost {
   mirroredParams(call: Call): readonly MirroredParam[];
   /** Puts a fault in the server's health record, where it stays until this is called with none. */
   report(fault: ServerFault | undefined): void;
-  /** What kept workers from starting has been mended, so the pool need not wait out its back-off. */
-  retry(): void;
+  /** Replaces every worker, and forgets the failures so far. */
+  reset(): void;
 }
 
 /** Opens the workers of one server, for as long as what starts and confines them stays the same. */
@@ -64,6 +66,8 @@ export interface Connector {
   identityOf(caller: Caller): string;
   /** Finds, without starting anything, why no worker could start. */
   check?(): ServerFault | undefined;
+  /** The same, with checks that take time. It rejects with a StartError. */
+  verify?(): Promise<void>;
   /** Runs before a call is given a worker or causes one to start. It rejects to refuse the call. */
   admit?(call: Call): Promise<void>;
   /** Gets ready to open one worker. It rejects with a StartError. */

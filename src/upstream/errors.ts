@@ -1,6 +1,7 @@
 // How an upstream turns a call away before it has reached the server. Each `problem` completes "The server …".
 
 import { GatewayError, quote } from "../protocol/errors.js";
+import type { Connector, ServerFault } from "./connector.js";
 
 interface Named {
   readonly name: string;
@@ -16,4 +17,26 @@ export function tooManyCalls(server: Named, limit: number): GatewayError {
 
 export function unavailable({ name }: Named, problem: string, retryAfterSeconds = 1): GatewayError {
   return new GatewayError("server_unavailable", `The server ${quote(name)} ${problem}.`, { retryAfterSeconds });
+}
+
+export function failedToStart(
+  server: Named,
+  { problem }: ServerFault,
+  { opens }: Connector,
+  retryAfterSeconds: number,
+): GatewayError {
+  if (opens === "process") return unavailable(server, `failed to start: it ${problem}`, retryAfterSeconds);
+  // The catalogue's remedy speaks of stderr.
+  const remedy = "Nothing ran. Try again shortly; the gateway's log has more.";
+  return new GatewayError("server_unavailable", `The server ${quote(server.name)} ${problem}.`, {
+    remedy,
+    retryAfterSeconds,
+  });
+}
+
+export function noRoom(server: Named, { opens, personal }: Connector, limit: number): GatewayError {
+  if (opens === "session") return overloaded(server, `has ${limit} sessions, all in use (limits.sessionsPerServer)`);
+  const share = personal ? "" : ', or set "isolation": "shared" if the server keeps no state';
+  const problem = `The server ${quote(server.name)} has ${limit} workers, all in use (limits.workersPerServer).`;
+  return new GatewayError("overloaded", problem, { remedy: `Nothing ran. The owner can raise that limit${share}.` });
 }

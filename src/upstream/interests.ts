@@ -1,13 +1,18 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
-import { LATE, withTimeout } from "../protocol/with-timeout.js";
+/** For each principal whose interests have changed, the resources that they have gained or lost. */
+export type ChangedInterests = ReadonlyMap<string, ReadonlySet<string>>;
 
-/** Which resources each principal listens to. Many listeners of one resource count once. */
+/** Which resources each principal listens to. Where a method is given no principal, it speaks of everybody. */
 export class Interests {
-  readonly #counts = new Map<string, Map<string, number>>();
-  #renewal: NodeJS.Immediate | undefined;
+  readonly #byPrincipal = new Map<string, Map<string, number>>();
+  readonly #all = new Map<string, number>();
+  #changed = new Map<string, Set<string>>();
 
-  /** `renew` brings the server's subscriptions into line, after a resource has gained or lost a principal. */
-  constructor(readonly renew: () => void) {}
+  /** `renew` brings the server's subscriptions into line. The changes of one turn of the event loop share one call. */
+  constructor(readonly renew: (changed: ChangedInterests) => void) {}
+
+  get principals(): Iterable<string> {
+    return this.#byPrincipal.keys();
+  }
 
   /** Gives the function that takes the interest back. */
   add(principal: string, uris: readonly string[]): () => void {
@@ -15,44 +20,35 @@ export class Interests {
     return () => this.#count(principal, uris, -1);
   }
 
-  has(principal: string | undefined): boolean {
-    return principal === undefined ? this.#counts.size > 0 : this.#counts.has(principal);
-  }
-
-  /** One principal's, or with no `owner`, everybody's. */
-  of(owner?: string): { uris: Set<string>; principals: string[] } {
-    const principals = owner === undefined ? [...this.#counts.keys()] : this.#counts.has(owner) ? [owner] : [];
-    return {
-      uris: new Set(principals.flatMap((principal) => [...(this.#counts.get(principal)?.keys() ?? [])])),
-      principals,
-    };
-  }
-
-  /** The changes of one turn of the event loop share one renewal. */
-  renewSoon(): void {
-    this.#renewal ??= setImmediate(() => {
-      this.#renewal = undefined;
-      this.renew();
-    });
-  }
-
-  /** Asks which URIs the server has refused, once the renewal has gone out. Silence for `waitMs` is no refusal. */
-  async refusals(ask: () => Promise<string[]> | undefined, waitMs: number): Promise<ReadonlySet<string>> {
-    await nextTurn();
-    const refused = await withTimeout(ask() ?? Promise.resolve([]), waitMs);
-    return new Set(refused === LATE ? [] : refused);
+  of(principal: string | undefined): ReadonlyMap<string, unknown> {
+    return principal === undefined ? this.#all : (this.#byPrincipal.get(principal) ?? NONE);
   }
 
   #count(principal: string, uris: readonly string[], step: number): void {
-    const counts = this.#counts.get(principal) ?? new Map<string, number>();
-    const before = counts.size;
+    const own = this.#byPrincipal.get(principal) ?? new Map<string, number>();
     for (const uri of uris) {
-      const count = (counts.get(uri) ?? 0) + step;
-      if (count > 0) counts.set(uri, count);
-      else counts.delete(uri);
+      if (!crossesZero(own, uri, step)) continue;
+      crossesZero(this.#all, uri, step);
+      if (this.#changed.size === 0) setImmediate(() => this.#flush());
+      this.#changed.set(principal, (this.#changed.get(principal) ?? new Set<string>()).add(uri));
     }
-    if (counts.size > 0) this.#counts.set(principal, counts);
-    else this.#counts.delete(principal);
-    if (counts.size !== before) this.renewSoon();
+    if (own.size > 0) this.#byPrincipal.set(principal, own);
+    else this.#byPrincipal.delete(principal);
   }
+
+  #flush(): void {
+    const changed = this.#changed;
+    this.#changed = new Map();
+    this.renew(changed);
+  }
+}
+
+const NONE: ReadonlyMap<string, unknown> = new Map();
+
+/** Adds `step` to a count, and says whether the key has come or gone. */
+function crossesZero(counts: Map<string, number>, key: string, step: number): boolean {
+  const before = counts.get(key) ?? 0;
+  if (before + step > 0) counts.set(key, before + step);
+  else counts.delete(key);
+  return before === 0 || before + step === 0;
 }

@@ -7,56 +7,61 @@ import type { Log } from "../protocol/log.js";
 import type { Kind } from "../protocol/methods.js";
 import type { MirroredParam } from "../protocol/mirrored-params.js";
 import type { Reply } from "../protocol/reply.js";
+import type { Connector } from "./connector.js";
+import type { Profile } from "./dialects/dialect.js";
+import type { Health, RecordedFault } from "./health.js";
 
 export type DialectName = NonNullable<ServerSettings["dialect"]>;
 
-/** How long a principal's own worker or session may be idle, unless the server's settings say. */
-export const PRINCIPAL_IDLE_MS = 10 * 60 * 1000;
-
 /** One configured server. Whatever it speaks and wherever it runs, it looks like a modern one from here. */
 export interface Upstream {
+  /** Whether it has workers. How well they serve is in `status`. */
   readonly state: UpstreamState;
-  /** Whether any call is in flight, queued or parked. */
-  readonly busy: boolean;
+  readonly health: Health;
+  readonly opens: Connector["opens"];
+  /** What the last handshake found out. */
+  readonly profile: Profile | undefined;
   /** What the server last said of itself, as a result of `server/discover`. */
   readonly discovery: JsonObject | undefined;
   /** Whether each principal has workers of their own. */
   readonly separate: boolean;
+  /** Whether a worker cannot start before its caller is known. */
+  readonly personal: boolean;
+  /** Whether it waits for its turn to start, so that a call would start it at once. */
+  readonly queued: boolean;
   /** Equal for callers who share workers, and empty when all do. It throws for a caller who can have none. */
   keyOf(caller: Caller): string;
-  /** Gets ready before any call has come. */
+  /** Starts a worker before any call has come, when it is this server's turn. */
   warmUp(): void;
   /** `worker` should take the call if it still lives. A refusal with status 503 means that nothing ran. */
   send(call: Call, worker?: string): Promise<Served>;
+  /** Whether a retry or a task's poll can still reach this worker. */
   holds(worker: string): boolean;
   /** What a call that goes over the hop needs in place of its caller's token, if anything. */
-  exchangeToken?(caller: Caller): Promise<string | undefined>;
+  exchangeToken(caller: Caller): Promise<string | undefined>;
   /** Has the server report updates of `uris` for `principal`, until the function that it gives is called. */
   watch(principal: string, uris: readonly string[]): () => void;
-  /** Which of `uris`, just watched for `principal`, the server will not report. Silence is no refusal. It never rejects. */
-  refusals(principal: string, uris: readonly string[]): Promise<ReadonlySet<string>>;
+  /** Which of `uris`, just watched for the caller, the server will not report. Silence is no refusal. It never rejects. */
+  refusals(call: Call, uris: readonly string[]): Promise<ReadonlySet<string>>;
   /** Ends, at once, the workers that belong to these principals. */
   evict(matches: (principal: string) => boolean): void;
   status(): UpstreamStatus;
-  /** Running calls finish where they are. New ones follow the new settings as soon as those can serve them. */
-  reconfigure(spec: ServerSettings): void;
+  /** Says whether the workers are replaced, as they are if what starts or confines them has changed. */
+  reconfigure(server: ServerSettings): boolean;
   /** Takes no new call, and settles when nothing is left. With `drain`, open requests finish first, but not tasks. */
   close(options?: { drain: boolean }): Promise<void>;
-}
-
-/** A server that has moved between a command and a URL needs a new upstream. */
-export function canReconfigure(from: ServerSettings, to: ServerSettings): boolean {
-  return (from.remote === undefined) === (to.remote === undefined);
 }
 
 export interface Served {
   readonly reply: Reply;
   /** The process, or the session with a remote server, that holds whatever the call left behind. */
   readonly worker: string;
+  /** Set on a list that came from a spare or a copy, since its caller has no worker of their own yet. */
+  readonly borrowed?: boolean | undefined;
 }
 
 export type UpstreamFactory = (
-  spec: ServerSettings,
+  server: ServerSettings,
   limits: () => Limits,
   log: Log,
   events: UpstreamEvents,
@@ -88,11 +93,14 @@ export interface Change {
 export type UpstreamState = "dormant" | "starting" | "ready" | "failing";
 
 /** Why the gateway ended a healthy worker, and whatever it had in memory. */
-export type EvictionReason = "isolation" | "room" | "idle" | "revoked";
+export type EvictionReason = "room" | "idle" | "revoked";
 
 export interface UpstreamStatus {
   readonly name: string;
-  readonly state: UpstreamState;
+  /** A "degraded" server has a fault, but may still serve. */
+  readonly state: UpstreamState | "degraded";
+  /** The worst comes first. */
+  readonly faults: readonly RecordedFault[];
   readonly dialect: DialectName | undefined;
   readonly version: string | undefined;
   readonly isolation: "shared" | "principal";
@@ -102,9 +110,9 @@ export interface UpstreamStatus {
   readonly parked: number;
   readonly restarts: number;
   readonly evictions: Readonly<Record<EvictionReason, number>>;
-  /** Completes "The server …". */
+  /** Why it cannot start. Completes "The server …". */
   readonly failure: string | undefined;
-  /** What the last worker to fail wrote. */
+  /** While it has a fault, what the worker that had it last wrote. */
   readonly stderr: readonly string[];
   readonly workers: readonly WorkerStatus[];
 }

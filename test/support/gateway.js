@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { renameSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { tempDir } from "./cleanup.js";
 import { officialClient } from "./official-clients.js";
@@ -92,16 +92,26 @@ class Gateway {
   }
 }
 
+/** Most tests are about one pool that all callers share, with two workers of a lone modern fixture. */
+function poolFlags({ defaults, flags, env = {}, configFile, server }) {
+  const file = configFile && existsSync(configFile) ? readFileSync(configFile, "utf8") : "";
+  const inFile = (key) => new RegExp(`^ {0,2}"?${key}"? *[:=]`, "m").test(file);
+  const names = (key) => flags.includes(`--${key}`) || `GATEHOUSE_${key.toUpperCase()}` in env || inFile(key);
+  if (defaults || names("isolation")) return [];
+  const modern = server?.args?.some((word) => word === "modern" || word === "dual");
+  return ["--isolation", "shared", ...(modern && !names("workers") ? ["--workers", "2"] : [])];
+}
+
 /**
  * Starts the built gateway and resolves once it listens. Give it a `server` or a `config` (an object or text).
- * `secret: null` leaves GATEHOUSE_SECRET unset.
+ * `secret: null` leaves GATEHOUSE_SECRET unset, and `defaults: true` leaves out `--isolation shared`.
  */
 export async function startGateway({ config, ...given }) {
   const options = { flags: [], port: 0, secret: newSecret(), ...given, home: given.home ?? tempDir() };
   if (config !== undefined) options.configFile = writeConfig(config);
   const { flags, port, publicUrl, configFile, server, cwd, nodeFlags = [] } = options;
   const args = [
-    ...["--port", String(port), ...flags],
+    ...["--port", String(port), ...poolFlags(options), ...flags],
     ...(publicUrl ? ["--public-url", publicUrl] : []),
     ...(configFile ? ["--config", configFile] : []),
     ...(server ? serverArgs(server) : []),

@@ -16,6 +16,7 @@ import { MODERN_VERSION } from "../../src/protocol/versions.ts";
 import { Sealer } from "../../src/secrets/seal.ts";
 import { loadSecrets } from "../../src/secrets/secret.ts";
 import { MemoryStore } from "../../src/storage/memory-store.ts";
+import { Health } from "../../src/upstream/health.ts";
 import { load } from "../core/config/load.js";
 import { onCleanUp } from "./cleanup.js";
 import { Feed } from "./feed.js";
@@ -78,10 +79,12 @@ export class MemoryUpstream {
     return () => this.watched.splice(this.watched.indexOf(uris), 1);
   }
 
-  refusals = async (_principal, uris) => new Set(uris.filter((uri) => this.refused.has(uri)));
+  refusals = async (_call, uris) => new Set(uris.filter((uri) => this.refused.has(uri)));
   keyOf = ({ principal }) => (this.separate ? principal : "");
   holds = (worker) => worker === "only";
-  status = () => ({ state: this.state, workers: [] });
+  status = () => ({ state: this.state, faults: [], workers: [] });
+  health = new Health(() => {});
+  exchangeToken = async () => undefined;
   warmUp() {}
   evict() {}
   reconfigure() {}

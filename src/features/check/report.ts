@@ -44,7 +44,7 @@ export interface Offer {
 
 export interface Advice {
   readonly workers: number;
-  readonly isolation: ServerSettings["isolation"];
+  readonly isolation: NonNullable<ServerSettings["isolation"]>;
   readonly reasons: readonly string[];
 }
 

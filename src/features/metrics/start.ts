@@ -27,6 +27,12 @@ function serverReadings({ gateway }: Host): Reading[] {
   });
   return [
     each("gauge", "server_failing", "1 while the server fails to start.", ({ state }) => Number(state === "failing")),
+    each(
+      "gauge",
+      "server_faults",
+      "What the verdict holds against the server: 0 while it is well.",
+      ({ faults }) => faults.length,
+    ),
     each("gauge", "calls_in_flight", "Calls that a worker has.", ({ calls, queued }) => calls - queued),
     each("gauge", "queue_depth", "Calls that wait for a worker.", ({ queued }) => queued),
     each("gauge", "parked_questions", "Calls that wait inside a worker for a client's answer.", ({ parked }) => parked),

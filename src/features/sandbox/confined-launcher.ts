@@ -3,8 +3,10 @@ import { appendFileSync, existsSync, mkdirSync, realpathSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
 import { holds } from "../../platform/paths.js";
 import { messageOf, quote } from "../../protocol/errors.js";
+import { StartError } from "../../upstream/connector.js";
+import type { Launcher, Spawn } from "../../upstream/stdio/confinement.js";
 import type { Environment } from "../../upstream/stdio/environment.js";
-import { type Launch, LaunchError, type Launcher, type ServerProcess } from "../../upstream/stdio/launcher.js";
+import type { Launch, ServerProcess } from "../../upstream/stdio/launcher.js";
 import { spawnConfined } from "./bubblewrap.js";
 import { type MountView, mountsFor, writableIn } from "./mounts.js";
 import { filesOfProgram, findProgram, gatewayInstallation, systemFiles } from "./programs.js";
@@ -20,19 +22,27 @@ const ROOT = 0;
 /** What sets the two forms of sandbox apart. */
 type Form = Omit<MountView, "readOnly"> & { readonly env: Environment };
 
+export const launcher: Launcher = ({ sandbox, isolation }) =>
+  sandbox && {
+    identity: sandbox,
+    personal: sandbox.lists !== undefined && isolation !== "shared",
+    prepare: () => confinedLauncher(sandbox),
+  };
+
 /** Rejects if this machine cannot confine a process, so that a server which asked for a sandbox never runs without. */
-export async function confinedLauncher(sandbox: Sandbox): Promise<Launcher> {
+async function confinedLauncher(sandbox: Sandbox): Promise<Spawn> {
   const bwrap = await workingBubblewrap(sandbox.lists?.network ?? true).catch((error: unknown) => {
-    throw new LaunchError(`needs a sandbox, but ${messageOf(error)}`);
+    throw new StartError({ problem: `needs a sandbox, but ${messageOf(error)}` });
   });
   return (launch) => launchConfined(bwrap, sandbox, launch);
 }
 
 function launchConfined(bwrap: string, sandbox: Sandbox, launch: Launch): ServerProcess {
   const { command, args, cwd = process.cwd() } = launch.server;
-  if (!existsSync(cwd)) throw new LaunchError(`has the cwd ${quote(cwd)}, which does not exist`);
+  if (!existsSync(cwd)) throw new StartError({ problem: `has the cwd ${quote(cwd)}, which does not exist` });
   const program = findProgram(command, launch.env.PATH, cwd);
-  if (!program) throw new LaunchError(`needs the command ${quote(command)}, which was not found or is not executable`);
+  if (!program)
+    throw new StartError({ problem: `needs the command ${quote(command)}, which was not found or is not executable` });
   createMountPoints(sandbox);
 
   const { lists } = sandbox;
@@ -60,7 +70,7 @@ function minimalForm({ hidden }: Sandbox, { server, env }: Launch): Form {
 function listedForm(sandbox: Sandbox, lists: SandboxLists, launch: Launch, program: string): Form {
   const { server, owner } = launch;
   const { read, write, network, denyRead } = lists;
-  const home = privateHome(sandbox, server.name, server.isolation === "principal" ? owner : undefined);
+  const home = privateHome(sandbox, server.name, owner);
   const variables = Object.entries(launch.env);
   const env = Object.fromEntries([
     ...variables.filter(([name]) => !USERS_OWN.test(name)),
@@ -95,7 +105,9 @@ function privateHome({ gatewayHome, identity }: Sandbox, server: string, princip
     mkdirSync(home, { recursive: true, mode: 0o700 });
     return realpathSync(home);
   } catch (error) {
-    throw new LaunchError(`needs a private home (${messageOf(error)}). Point GATEHOUSE_HOME at a writable folder`);
+    throw new StartError({
+      problem: `needs a private home (${messageOf(error)}). Point GATEHOUSE_HOME at a writable folder`,
+    });
   }
 }
 

@@ -1,4 +1,7 @@
 import type { Feature } from "../../host/feature.js";
 import { settings } from "./settings.js";
 
-export const sandbox: Feature = { settings };
+export const sandbox: Feature = {
+  settings,
+  start: async () => ({ launcher: (await import("./confined-launcher.js")).launcher }),
+};

@@ -5,7 +5,6 @@ import { listTools } from "../../gateway/own-tools.js";
 import { allPages, type Item, itemsIn } from "../../gateway/pages.js";
 import { paletteName, prefixesOf } from "../../gateway/palette/names.js";
 import { encode } from "../../json/json-text.js";
-import { isCrash } from "../../owner/server-health.js";
 import { ownCall } from "../../protocol/call.js";
 import { NOBODY } from "../../protocol/caller.js";
 import { contextSize } from "../../protocol/context-size.js";
@@ -104,6 +103,10 @@ export class PaletteSurvey {
       clearTimeout(timer);
     }
   }
+}
+
+function isCrash(error: unknown): boolean {
+  return error instanceof GatewayError && error.reason === "worker_crashed";
 }
 
 function toolRecord({ id, json }: Item, prefix: string | undefined): ToolRecord {

@@ -142,7 +142,7 @@ export class Listener {
 
   /** Says whether the server refused any. */
   async #dropRefused({ upstream }: Backend, own: Map<string, string>): Promise<boolean> {
-    const refused = await upstream.refusals(this.call.caller.principal, [...own.keys()]);
+    const refused = await upstream.refusals(this.call, [...own.keys()]);
     for (const uri of refused) own.delete(uri);
     return refused.size > 0;
   }
@@ -187,7 +187,7 @@ export async function trySubscription(call: Call, { backend, name }: Target, wat
   requireShortUri(shown);
   if (!offers(await backend.discover(call), "resources", "subscribe")) throw unknownMethod(call.method);
   const unwatch = watches.add({ server: backend.name, principal, uris: [name] });
-  const refused = await backend.upstream.refusals(principal, [name]);
+  const refused = await backend.upstream.refusals(call, [name]);
   if (refused.size === 0) return void setTimeout(unwatch, HANDOVER_MS).unref();
   unwatch();
   throw new GatewayError("params_invalid", `The server refused the subscription to ${quote(shown)}.`, {

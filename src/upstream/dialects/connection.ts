@@ -12,6 +12,11 @@ import { type Ending, type OpenTransport, REVOKED, type Transport } from "../tra
 import { TOO_WIDE } from "./message-width.js";
 import { answerAfterBanner, idOfGarbledAnswer, ownNumber, readLine, WideMessage } from "./server-lines.js";
 
+export interface PeerSettings extends Pick<ServerSettings, "name" | "timeoutMs" | "allowRoots" | "clientName"> {
+  /** For a NEXUS that is greeted in the legacy era: the principal whose agent the connection stands for. */
+  readonly agent?: string | undefined;
+}
+
 export interface Pending {
   readonly call?: Call;
   /** Runs once, unless the request is cancelled first. */
@@ -38,7 +43,7 @@ export class Connection {
   #lastId: number;
 
   constructor(
-    readonly server: Pick<ServerSettings, "name" | "timeoutMs" | "allowRoots" | "isolation">,
+    readonly server: PeerSettings,
     readonly output: ServerOutput,
     open: OpenTransport,
     readonly peer: Peer,

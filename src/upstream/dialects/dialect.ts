@@ -7,13 +7,12 @@ import type { DialectName } from "../upstream.js";
 import type { Connection } from "./connection.js";
 import type { RunningCalls } from "./running-calls.js";
 
-/** Warm workers when the operator does not say. A legacy server may keep state in its process. */
-export const USUAL_WORKERS: Readonly<Record<DialectName, number>> = { modern: 2, nexus: 2, legacy: 1 };
-
 /** What a handshake found out. */
 export interface Profile {
   readonly dialect: DialectName;
   readonly version: string;
+  /** Whether the server names itself as NEXUS, in whichever dialect. */
+  readonly nexus: boolean;
   /** The result of `server/discover` or `initialize`, as the server wrote it. */
   readonly greeting: JsonObject;
   /** The same, as a valid result of `server/discover`. */
@@ -25,8 +24,6 @@ export interface DialectHost {
   readonly connection: Connection;
   readonly calls: RunningCalls;
   limits(): Limits;
-  /** The server has put a question of its own. */
-  asked(): void;
   /** A question, or a round of them, could be given to no client. */
   questionRefused(): void;
   /** `parked` has gone down. */
@@ -40,8 +37,8 @@ export interface Dialect {
   /** Unfinished tasks, which would be lost too. */
   readonly tasks: number;
   run(call: Call): Promise<Reply>;
-  /** From now on the server should report list changes, and updates of these resources. */
-  watch(uris: ReadonlySet<string>): void;
+  /** From now on the server should report list changes, and updates of the resources that have been added. */
+  watch(added: readonly string[], removed: readonly string[]): void;
   /** Those of the watched `uris` that the server has turned down. What it turned down earlier is asked for again. */
   refusals(uris: readonly string[]): Promise<string[]>;
   /** Asks for any sign of life. */

@@ -11,12 +11,12 @@ import { LEGACY_VERSIONS, MODERN_VERSION, NEWEST_LEGACY_VERSION } from "../../pr
 import type { DialectName } from "../upstream.js";
 import type { Connection } from "./connection.js";
 import type { Profile } from "./dialect.js";
-import { frameModern, ownPayload } from "./modern-framing.js";
-import { frameNexus, isNexus, withNexusCapabilities } from "./nexus.js";
+import { ownPayload } from "./modern-framing.js";
+import { agentName, framingOf, isNexus, withNexusCapabilities } from "./nexus.js";
 import { validResult, validServerInfo } from "./valid-results.js";
 
 export function discover(connection: Connection, dialect: DialectName): Promise<Reply | undefined> {
-  return connection.exchange("server/discover", ownPayload(dialect === "nexus" ? frameNexus : frameModern));
+  return connection.exchange("server/discover", ownPayload(framingOf(dialect, connection.server)));
 }
 
 /**
@@ -30,11 +30,10 @@ export function initialize(
   protocolVersion: string = NEWEST_LEGACY_VERSION,
   questions: object = QUESTION_CAPABILITIES,
 ): Promise<Reply | undefined> {
-  const capabilities = { ...questions, ...(connection.server.allowRoots && { roots: {} }) };
-  return connection.exchange(
-    "initialize",
-    paramsPayload(JsonObject.of({ protocolVersion, capabilities, clientInfo: PRODUCT })),
-  );
+  const { allowRoots, clientName, agent } = connection.server;
+  const capabilities = { ...questions, ...(allowRoots && { roots: {} }) };
+  const clientInfo = { ...PRODUCT, name: clientName ?? (agent === undefined ? PRODUCT.name : agentName(agent)) };
+  return connection.exchange("initialize", paramsPayload(JsonObject.of({ protocolVersion, capabilities, clientInfo })));
 }
 
 export function modernProfile(reply: Reply | undefined, dialect: DialectName): Profile | undefined {
@@ -45,9 +44,10 @@ export function modernProfile(reply: Reply | undefined, dialect: DialectName): P
 
 export function profileOf(dialect: DialectName, version: string, greeting: JsonObject): Profile {
   const discovery = discoveryFrom(greeting);
-  if (dialect !== "legacy") return { dialect, version, greeting, discovery };
+  const profile = { dialect, version, nexus: isNexus(serverInfoOf(greeting)), greeting, discovery };
+  if (dialect !== "legacy") return profile;
   const capabilities = withoutTasksExtension(discovery.object("capabilities") ?? JsonObject.EMPTY);
-  return { dialect, version, greeting, discovery: discovery.with("capabilities", capabilities) };
+  return { ...profile, discovery: discovery.with("capabilities", capabilities) };
 }
 
 export function serverInfoOf(greeting: JsonObject): JsonObject {

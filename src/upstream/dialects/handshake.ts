@@ -4,6 +4,7 @@ import { quote } from "../../protocol/errors.js";
 import { errorCode, type Reply } from "../../protocol/reply.js";
 import { MODERN_VERSION, NEWEST_LEGACY_VERSION } from "../../protocol/versions.js";
 import { LATE, withTimeout } from "../../protocol/with-timeout.js";
+import type { ServerFault } from "../connector.js";
 import type { DialectName } from "../upstream.js";
 import type { Connection } from "./connection.js";
 import type { Profile } from "./dialect.js";
@@ -33,8 +34,8 @@ export type Handshake =
   | { readonly outcome: "ready"; readonly profile: Profile; readonly lateProbe?: Promise<Profile | undefined> }
   /** This process is spoilt, but a fresh one should work. */
   | { readonly outcome: "replace"; readonly hint: DialectHint }
-  /** `problem` completes "The server …". `hint` is what the next attempt should try. */
-  | { readonly outcome: "failed"; readonly problem: string; readonly hint?: DialectHint | undefined };
+  /** `hint` is what the next attempt should try. */
+  | (ServerFault & { readonly outcome: "failed"; readonly hint?: DialectHint | undefined });
 
 /** A guess, for a server that the probe seems to have ended, stunned or put off. */
 export const WITHOUT_PROBE: DialectHint = { dialect: "legacy" };

@@ -11,10 +11,6 @@ import { isParked } from "./parked-call.js";
 import { tooManyQuestions } from "./question-rules.js";
 import type { RunningCall } from "./running-calls.js";
 
-const WORKERS_REPLACED =
-  "So auto isolation has replaced the shared workers with one for each principal, and what they kept in memory is lost. " +
-  "Start the call again.";
-
 interface UrlElicitation {
   /** The call that carried it, which may be over by then. */
   readonly callId: number;
@@ -46,7 +42,6 @@ export class LegacyQuestions {
     const { connection, calls } = this.host;
     if (!isQuestion(question.method) || (question.method === ROOTS && !connection.server.allowRoots)) return false;
     if (this.#open.has(id)) return true;
-    this.host.asked();
     const withdrawal = new Cancellation();
     this.#open.set(id, withdrawal);
     const resumeTimers = calls.pauseTimers();
@@ -101,6 +96,7 @@ export class LegacyQuestions {
       const limits = this.host.limits();
       if (carrier.openQuestions >= limits.questionsPerCall) return this.#refuse(tooManyQuestions(limits));
       carrier.openQuestions++;
+      carrier.call.record.responsive = true;
       this.expectCompletion(carrier, question.params);
       try {
         return await carrier.call.ask(question, withdrawal);
@@ -129,14 +125,11 @@ export class LegacyQuestions {
   }
 
   #unattributed({ method }: Question): GatewayError {
-    const { connection, calls } = this.host;
-    const problem = "The gateway cannot tell whose call this question belongs to.";
-    const replaced = calls.mixed && connection.server.isolation === "auto";
-    const error = new GatewayError("question_unattributed", problem, replaced ? { remedy: WORKERS_REPLACED } : {});
-    // The server may fail the call with words of its own, and the caller should still learn what happened.
-    const { only } = calls;
-    if (replaced && only) only.refusal = error;
-    connection.output.record("warn", `a question was refused. ${error.message}`, method);
+    const error = new GatewayError(
+      "question_unattributed",
+      "The gateway cannot tell whose call this question belongs to.",
+    );
+    this.host.connection.output.record("warn", `a question was refused. ${error.message}`, method);
     return error;
   }
 }

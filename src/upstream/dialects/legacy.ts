@@ -69,14 +69,13 @@ export class LegacyDialect implements Dialect {
     return (method?.asks ? this.#runParking(call) : this.#run(call)).then(this.#modernize);
   }
 
-  watch(uris: ReadonlySet<string>): void {
+  watch(added: readonly string[], removed: readonly string[]): void {
     if (!this.#subscribes) return;
-    for (const [uri, { refused }] of this.#subscriptions) {
-      if (uris.has(uri)) continue;
+    for (const uri of removed) {
+      if (this.#subscriptions.get(uri)?.refused === false) void this.#exchange("resources/unsubscribe", { uri });
       this.#subscriptions.delete(uri);
-      if (!refused) void this.#exchange("resources/unsubscribe", { uri });
     }
-    for (const uri of uris) if (!this.#subscriptions.has(uri)) this.#subscribe(uri);
+    for (const uri of added) if (!this.#subscriptions.has(uri)) this.#subscribe(uri);
   }
 
   async refusals(uris: readonly string[]): Promise<string[]> {

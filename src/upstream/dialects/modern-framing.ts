@@ -7,7 +7,7 @@ import { PRODUCT } from "../../protocol/product.js";
 import { MODERN_VERSION } from "../../protocol/versions.js";
 import type { Framing } from "./running-calls.js";
 
-export const OWN_CLIENT_INFO = encode(PRODUCT);
+const OWN_CLIENT_INFO = encode(PRODUCT);
 const VERSION_MEMBER = `"${Meta.VERSION}":"${MODERN_VERSION}"`;
 
 export function modernMeta(call: Call, id: number, clientInfo: Json): Json {

@@ -10,6 +10,7 @@ import { ownNumber } from "./server-lines.js";
 const RELISTEN_MS = 1000;
 const LONGEST_RELISTEN_MS = 30_000;
 const BATCH_BYTES = 256 * 1024;
+const SMALL_BATCH = 8;
 const EVERY_LIST = listsFilter(KINDS);
 
 interface Listen {
@@ -19,10 +20,11 @@ interface Listen {
 
 /**
  * The `subscriptions/listen` requests that stand for all of the gateway's listeners in one modern server.
- * Mostly there is one. The server repeats its URIs in one message, so many of them are spread over several.
+ * Mostly there is one. Each change sends a whole request again, so only a small one takes more URIs.
  */
 export class ModernSubscriptions {
-  #batches: Batch[] = [];
+  readonly #batches = new Set<Batch>();
+  #newest: Batch | undefined;
   readonly #batchOf = new Map<string, Batch>();
 
   constructor(
@@ -30,27 +32,28 @@ export class ModernSubscriptions {
     readonly frame: Framing,
   ) {}
 
-  watch(uris: ReadonlySet<string>): void {
+  watch(added: readonly string[], removed: readonly string[]): void {
     const changed = new Set<Batch>();
-    if (this.#batches.length === 0) changed.add(this.#addBatch(EVERY_LIST));
-    for (const [uri, batch] of this.#batchOf) {
-      if (uris.has(uri)) continue;
+    if (this.#batches.size === 0) changed.add(this.#addBatch(EVERY_LIST));
+    for (const uri of removed) {
+      const batch = this.#batchOf.get(uri);
       this.#batchOf.delete(uri);
-      batch.remove(uri);
-      changed.add(batch);
+      if (batch?.remove(uri)) changed.add(batch);
     }
     const room = Math.min(BATCH_BYTES, this.host.limits().messageBytes / 4);
-    let index = 0;
-    for (const uri of uris) {
+    for (const uri of added) {
       if (this.#batchOf.has(uri)) continue;
-      while ((this.#batches[index]?.bytes ?? 0) >= room) index++;
-      const batch = this.#batches[index] ?? this.#addBatch({});
+      let batch = this.#newest as Batch;
+      if (batch.bytes >= room || !(changed.has(batch) || batch.small) || !this.#batches.has(batch))
+        batch = this.#addBatch({});
       this.#batchOf.set(uri, batch);
       batch.add(uri);
       changed.add(batch);
     }
-    for (const batch of changed) batch.listen();
-    this.#batches = this.#batches.filter(({ needed }) => needed);
+    for (const batch of changed) {
+      batch.listen();
+      if (!batch.needed) this.#batches.delete(batch);
+    }
   }
 
   async refusals(uris: readonly string[]): Promise<string[]> {
@@ -65,10 +68,10 @@ export class ModernSubscriptions {
     const id = ownNumber(
       method === CANCELLED ? params.get("requestId") : params.object("_meta")?.get(Meta.SUBSCRIPTION_ID),
     );
-    const batch = Number.isNaN(id) ? undefined : this.#batches.find((candidate) => candidate.hears(id));
+    const batch = Number.isNaN(id) ? undefined : [...this.#batches].find((candidate) => candidate.hears(id));
     if (method === CANCELLED) batch?.ended(id);
     if (method === ACKNOWLEDGED) {
-      const meant = Number.isNaN(id) ? this.#batches.find(({ waiting }) => waiting) : batch;
+      const meant = Number.isNaN(id) ? [...this.#batches].find(({ waiting }) => waiting) : batch;
       meant?.acknowledged(id, params.object("notifications"));
     }
     return Number.isNaN(id) || batch !== undefined;
@@ -80,7 +83,8 @@ export class ModernSubscriptions {
 
   #addBatch(lists: object): Batch {
     const batch = new Batch(this.host, this.frame, lists);
-    this.#batches.push(batch);
+    this.#batches.add(batch);
+    this.#newest = batch;
     return batch;
   }
 
@@ -112,6 +116,10 @@ class Batch {
     return this.lists === EVERY_LIST || this.#uris.size > 0;
   }
 
+  get small(): boolean {
+    return this.#uris.size < SMALL_BATCH;
+  }
+
   get waiting(): boolean {
     return this.#pending !== undefined;
   }
@@ -121,10 +129,12 @@ class Batch {
     this.bytes += encode(uri).length;
   }
 
-  remove(uri: string): void {
+  /** Says whether to listen anew. A large request stands until half of it is unwanted, and nobody hears that part. */
+  remove(uri: string): boolean {
     this.#uris.delete(uri);
     this.refused.delete(uri);
     this.bytes -= encode(uri).length;
+    return this.small || 2 * this.#uris.size <= ((this.#pending ?? this.#standing)?.uris.length ?? 0);
   }
 
   hears(id: number): boolean {

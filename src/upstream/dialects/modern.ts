@@ -8,9 +8,9 @@ import { questionsIn } from "../../protocol/questions.js";
 import { COMPLETE, hasResultType, INPUT_REQUIRED, type Reply, resultOf, TASK } from "../../protocol/reply.js";
 import type { Dialect, DialectHost, Profile } from "./dialect.js";
 import { discoveryFrom } from "./greetings.js";
-import { frameModern, ownPayload } from "./modern-framing.js";
+import { ownPayload } from "./modern-framing.js";
 import { ModernSubscriptions } from "./modern-subscriptions.js";
-import { frameNexus, markOutage } from "./nexus.js";
+import { framingOf, markOutage } from "./nexus.js";
 import { OpenTasks } from "./open-tasks.js";
 import { requireAskable } from "./question-rules.js";
 import type { Framing } from "./running-calls.js";
@@ -41,7 +41,7 @@ export class ModernDialect implements Dialect {
     readonly host: DialectHost,
     readonly profile: Profile,
   ) {
-    this.#frame = profile.dialect === "nexus" ? frameNexus : frameModern;
+    this.#frame = framingOf(profile.dialect, host.connection.server);
     this.#subscriptions = new ModernSubscriptions(host, this.#frame);
     const { discovery } = profile;
     this.#notifies =
@@ -69,8 +69,8 @@ export class ModernDialect implements Dialect {
     return reply;
   };
 
-  watch(uris: ReadonlySet<string>): void {
-    if (this.#notifies) this.#subscriptions.watch(uris);
+  watch(added: readonly string[], removed: readonly string[]): void {
+    if (this.#notifies) this.#subscriptions.watch(added, removed);
   }
 
   refusals(uris: readonly string[]): Promise<string[]> {

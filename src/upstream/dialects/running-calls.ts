@@ -33,6 +33,7 @@ export interface RunningCall extends Pending {
 }
 
 export interface CallEvents {
+  sent(): void;
   timedOut(): void;
   /** A call has ended with no answer, and so will never time out. */
   abandoned(): void;
@@ -58,16 +59,6 @@ export class RunningCalls {
 
   get hasServed(): boolean {
     return this.#firstPrincipal !== undefined;
-  }
-
-  /** Whether it has served more than one principal. */
-  get mixed(): boolean {
-    return this.#mixed;
-  }
-
-  /** The call in flight, if there is just one. */
-  get only(): RunningCall | undefined {
-    return this.#calls.size === 1 ? [...this.#calls][0] : undefined;
   }
 
   get awaitsAnswer(): boolean {
@@ -139,6 +130,7 @@ export class RunningCalls {
       const stopListening = call.cancellation.onCancel(running.abort);
       this.#calls.add(id, running);
       this.#carriers = undefined;
+      this.events.sent();
       connection.request(id, call.method, payload, running);
     });
   }
@@ -148,6 +140,7 @@ export class RunningCalls {
     if (!running) return;
     running.timer.refresh();
     const { call } = running;
+    call.record.responsive = true;
     if (call.progressToken !== undefined) call.notify(PROGRESS, params.with(Meta.PROGRESS_TOKEN, call.progressToken));
   }
 

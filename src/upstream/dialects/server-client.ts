@@ -16,7 +16,7 @@ import { LegacyDialect } from "./legacy.js";
 import { ModernDialect } from "./modern.js";
 import { type CallEvents, RunningCalls } from "./running-calls.js";
 
-export interface ClientEvents extends CallEvents, Pick<DialectHost, "asked" | "questionRefused" | "released"> {
+export interface ClientEvents extends CallEvents, Pick<DialectHost, "questionRefused" | "released"> {
   changed(change: Change): void;
   ended(ending: Ending): void;
 }
@@ -62,8 +62,8 @@ export class ServerClient {
     }
     if (handshake.outcome !== "ready") return handshake;
     if (connection.ending) return { outcome: "failed", problem: connection.ending.description };
-    const { asked, questionRefused, released } = events;
-    const host = { connection, calls, limits, asked, questionRefused, released };
+    const { questionRefused, released } = events;
+    const host = { connection, calls, limits, questionRefused, released };
     const { profile } = handshake;
     this.dialect = profile.dialect === "legacy" ? new LegacyDialect(host, profile) : new ModernDialect(host, profile);
     connection.greeted = true;

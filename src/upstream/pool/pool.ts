@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import type { Limits } from "../../config/limits-schema.js";
 import type { ServerSettings } from "../../config/settings.js";
@@ -7,227 +8,360 @@ import type { Caller } from "../../protocol/caller.js";
 import { GatewayError } from "../../protocol/errors.js";
 import type { Log } from "../../protocol/log.js";
 import { KINDS, METHODS } from "../../protocol/methods.js";
+import { LATE, withTimeout } from "../../protocol/with-timeout.js";
+import { type Connector, type ConnectorHost, NotRunError } from "../connector.js";
 import type { Profile } from "../dialects/dialect.js";
 import { tooManyCalls, unavailable } from "../errors.js";
+import { Health } from "../health.js";
 import { Interests } from "../interests.js";
+import { REVOKED } from "../transport.js";
 import type { Served, Upstream, UpstreamEvents, UpstreamState, UpstreamStatus } from "../upstream.js";
-import type { IsolationMemory } from "./isolation-memory.js";
-import { endOfWait, place } from "./placement.js";
+import type { PoolContext } from "./pool-context.js";
+import { statusOf } from "./pool-status.js";
+import type { RestartNotices } from "./restart-notices.js";
 import { Scheduler } from "./scheduler.js";
-import { Supervisor } from "./supervisor.js";
-import type { Worker } from "./worker.js";
+import type { Answer, Worker } from "./worker.js";
 
-const IDEMPOTENT_RESENDS = 2;
-const HOUSEKEEPING_MS = 60_000;
 /** Reconciling looks at every waiting call, so calls that arrive or end together share one pass. */
 const GATHER_MS = 10;
+/** Node runs a longer timer at once. */
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const NEVER = Number.POSITIVE_INFINITY;
 
-export interface PoolEvents extends Partial<UpstreamEvents> {
-  /** `problem` completes "The server …". `fatal` is true when the command could not be run at all. True keeps it out of the log. */
-  failed?(problem: string, fatal: boolean): boolean;
+export interface PoolOptions {
+  readonly server: ServerSettings;
+  readonly limits: () => Limits;
+  readonly log: Log;
+  readonly events: UpstreamEvents;
+  readonly notices: RestartNotices;
+  connectorFor(server: ServerSettings, host: ConnectorHost): Connector;
+  /** The server's state, or a fault of it, has changed. */
+  healthChanged(): void;
+  /** Runs `start` when it is this server's turn. */
+  queue(start: () => Promise<void>): void;
+  closed(): void;
 }
 
 interface Waiter {
   readonly call: Call;
   readonly since: number;
-  resolve(served: Promise<Served>): void;
+  /** Settles the wait if there is a worker now, and says whether there was. */
+  attempt(): boolean;
   reject(error: unknown): void;
-}
-
-/** Where these differ, an old worker must not take one more call. */
-function safeguardsOf({ isolation, sandbox }: ServerSettings): unknown {
-  return [isolation, sandbox];
 }
 
 /** Hands each call for one server to a worker, or holds it until there is one. */
 export class Pool implements Upstream {
-  readonly #supervisor: Supervisor;
-  readonly #interests = new Interests(() => this.#scheduler.subscribeAll());
+  readonly health: Health;
+  queued = false;
+  readonly #options: PoolOptions;
+  readonly #context: PoolContext;
   readonly #waiters = new Set<Waiter>();
+  /** The workers that may hold parked calls, so that a call need not look at all of them. */
+  readonly #parking = new Set<Worker>();
   #scheduler: Scheduler;
+  /** Those of earlier settings, until their workers have gone. */
+  readonly #former = new Set<Scheduler>();
+  /** The last of those, while its workers take calls in place of a successor that is starting. */
+  #handover: { readonly from: Scheduler; until: number } | undefined;
   #calls = 0;
   #timer: NodeJS.Timeout | undefined;
-  #timerDueAt = Number.POSITIVE_INFINITY;
-  #reconcileDue = false;
-  #closed = false;
+  #timerDueAt = NEVER;
+  #awake = false;
+  readonly #settling: (() => void)[] = [];
+  #closed: Promise<void> | undefined;
   #emptied: (() => void) | undefined;
 
-  constructor(
-    spec: ServerSettings,
-    readonly limits: () => Limits,
-    readonly log: Log,
-    events: PoolEvents = {},
-    readonly memory?: IsolationMemory,
-  ) {
-    this.#supervisor = new Supervisor(spec, limits, log, {
-      ready: (worker, group) => {
-        this.#scheduler.subscribe(worker, group);
-        // Only a legacy server needs its callers kept apart, and this one may have been upgraded.
-        if (this.separate && worker.profile?.dialect !== "legacy") memory?.forget(worker.spec);
-        events.ready?.();
-      },
-      failed: (problem, fatal) => events.failed?.(problem, fatal) ?? false,
-      lost: (group) => events.lost?.(group.owner),
-      tookOver: ({ owner }) => {
-        events.lost?.(owner);
-        for (const kind of KINDS) events.changed?.({ kind, params: JsonObject.EMPTY, owner });
-      },
-      changed: (change) => events.changed?.(change),
-      asked: () => this.#separateCallers(),
-      questionRefused: () => events.questionRefused?.(),
-      stateChanged: () => this.#reconcileSoon(),
-      // Not at once: a call often follows a list, and its worker must not be ended for room between the two.
-      freed: () => this.#waiters.size > 0 && this.#reconcileShortly(),
-    });
-    this.#scheduler = new Scheduler(this.#supervisor, this.#interests, this.#startsSeparate(spec));
+  constructor(options: PoolOptions) {
+    const { server, limits, log, events, notices, healthChanged } = options;
+    this.#options = options;
+    this.health = new Health(healthChanged);
+    this.#context = {
+      ...{ server, limits, log, events, notices, health: this.health },
+      interests: new Interests((changed) => {
+        this.#scheduler.renew(changed);
+        this.#handover?.from.renew(changed);
+        this.#wake();
+      }),
+      workers: new Map(),
+      evictions: { room: 0, idle: 0, revoked: 0 },
+      restarts: 0,
+      lastStderr: [],
+      wake: this.#wake,
+      freed: () => (this.#waiters.size > 0 || this.#handover) && this.#reconcileShortly(),
+    };
+    this.#scheduler = new Scheduler(this.#context, this.#connectorFor(server));
+  }
+
+  get server(): ServerSettings {
+    return this.#context.server;
+  }
+
+  get connector(): Connector {
+    return this.#scheduler.connector;
+  }
+
+  get opens(): Connector["opens"] {
+    return this.connector.opens;
+  }
+
+  get profile(): Profile | undefined {
+    return this.#speaking.supervisor.profile;
   }
 
   get discovery(): JsonObject | undefined {
-    return this.#profile?.discovery;
+    return this.profile?.discovery;
   }
 
   get separate(): boolean {
-    return this.#scheduler.separate;
+    return this.#speaking.separate;
+  }
+
+  get personal(): boolean {
+    return this.#scheduler.connector.personal;
   }
 
   get state(): UpstreamState {
-    return this.#scheduler.state;
-  }
-
-  get busy(): boolean {
-    return this.#calls > 0 || this.#supervisor.parked > 0;
+    return this.#handover?.from.supervisor.anyReady ? "ready" : this.#scheduler.state;
   }
 
   status(): UpstreamStatus {
-    const { spec, parked, restarts, evictions, lastStderr, statuses } = this.#supervisor;
-    const profile = this.#profile;
-    return {
-      name: spec.name,
-      state: this.state,
-      dialect: profile?.dialect,
-      version: profile?.version,
-      isolation: this.separate ? "principal" : "shared",
-      calls: this.#calls,
-      queued: this.#waiters.size,
-      parked,
-      restarts,
-      evictions: { ...evictions },
-      failure: this.#scheduler.groups.find(({ failure }) => failure !== undefined)?.failure,
-      stderr: lastStderr,
-      workers: statuses,
-    };
+    const calls = { calls: this.#calls, queued: this.#waiters.size, parked: this.#parked };
+    return { ...statusOf(this, this.#context, this.#scheduler), ...calls };
   }
 
   keyOf(caller: Caller): string {
-    return this.#scheduler.keyOf(caller);
+    return this.#speaking.keyOf(caller);
   }
 
   warmUp(): void {
-    this.#scheduler.warmUp();
+    if (this.#scheduler.warm || this.personal) return;
+    this.#scheduler.warm = this.queued = true;
+    this.#options.queue(() => {
+      this.queued = false;
+      this.#wake();
+      return this.settled();
+    });
   }
 
-  reconfigure(spec: ServerSettings): void {
-    const separate = this.#startsSeparate(spec);
-    const alike =
-      separate === this.separate && isDeepStrictEqual(safeguardsOf(spec), safeguardsOf(this.#supervisor.spec));
-    const predecessors = alike ? this.#scheduler.predecessors() : [];
-    this.#supervisor.reconfigure(spec, new Set(predecessors.map(({ group }) => group)));
-    this.#scheduler = new Scheduler(this.#supervisor, this.#interests, separate);
-    for (const predecessor of predecessors) this.#scheduler.succeed(predecessor);
-    this.#reconcileSoon();
+  /** Settles when the server is not starting. */
+  async settled(): Promise<void> {
+    if (this.state === "starting" && !this.#closed) await new Promise<void>((resolve) => this.#settling.push(resolve));
   }
 
-  holds(workerId: string): boolean {
-    return this.#living(workerId) !== undefined;
+  reconfigure(server: ServerSettings): boolean {
+    const old = this.#scheduler;
+    const connector = this.#connectorFor(server);
+    const before = this.#safeguards(old.connector);
+    const start = ({ dialect, clientName }: ServerSettings, { identity }: Connector): unknown => [
+      dialect,
+      clientName,
+      identity,
+    ];
+    const startsAlike = isDeepStrictEqual(start(this.#context.server, old.connector), start(server, connector));
+    this.#context.server = server;
+    const guardedAlike = isDeepStrictEqual(before, this.#safeguards(connector));
+    if (startsAlike && guardedAlike) {
+      void connector.close?.();
+      this.#wake();
+      return false;
+    }
+    this.#scheduler = new Scheduler(this.#context, connector);
+    this.#scheduler.inherit(old);
+    this.#former.add(old);
+    this.health.clear();
+    if (!guardedAlike || old.supervisor.anyReady) this.#endHandover();
+    // A credential is for one address, and a session opens quickly.
+    const handsOver = guardedAlike && old.supervisor.anyReady && !connector.personal && connector.opens === "process";
+    for (const worker of [...old.supervisor.serving.keys()])
+      if (!handsOver || !worker.available) old.supervisor.retire(worker);
+    if (handsOver) this.#handover = { from: old, until: NEVER };
+    if (this.#handover) {
+      this.#handover.until = NEVER;
+      this.#scheduler.warm = true;
+    }
+    this.#wake();
+    return true;
+  }
+
+  holds(id: string): boolean {
+    return id === this.#scheduler.connector.anywhere || this.#holder(id) !== undefined;
   }
 
   async send(call: Call, preferred?: string): Promise<Served> {
-    const holder = preferred === undefined ? undefined : this.#living(preferred);
-    const { callsPerServer } = this.limits();
+    const { server, limits, notices } = this.#context;
+    const { callsPerServer } = limits();
     // A retry is what ends a parked call, so those must not keep it out.
-    if (this.#calls + (holder ? 0 : this.#supervisor.parked) >= callsPerServer)
-      throw tooManyCalls(this.#supervisor.spec, callsPerServer);
+    if (this.#calls + (preferred === undefined ? this.#parked : 0) >= callsPerServer) {
+      const error = tooManyCalls(server, callsPerServer);
+      this.health.failed(call, error, 0);
+      throw error;
+    }
+    const since = performance.now();
+    const idempotent = METHODS.get(call.method)?.idempotent === true;
     this.#calls++;
     try {
-      for (let resends = 0; ; resends++) {
-        try {
-          const worker = holder ?? this.#place(call);
-          return await (worker ? worker.serve(call) : this.#wait(call));
-        } catch (error) {
-          const crashed = error instanceof GatewayError && error.reason === "worker_crashed";
-          if (!crashed || !METHODS.get(call.method)?.idempotent || resends === IDEMPOTENT_RESENDS) throw error;
+      for (let resends = 0; ; ) {
+        const scheduler = this.#scheduler;
+        if (scheduler.connector.admit) {
+          await scheduler.connector.admit(call);
+          // A token that was revoked meanwhile must not open a session.
+          if (call.cancellation.reason) throw call.cancellation.reason;
+          if (scheduler !== this.#scheduler) continue;
         }
+        let answer: Answer;
+        try {
+          const holder = preferred === undefined ? undefined : this.#holder(preferred);
+          answer = await (holder?.serve(call) ?? this.#dispatch(call) ?? this.#wait(call, () => this.#dispatch(call)));
+        } catch (error) {
+          if (resends++ < resendsAfter(error, idempotent)) continue;
+          throw error;
+        }
+        // The spare may have gone to another principal while it was making this list.
+        if (idempotent && !this.#scheduler.listed(call, answer)) continue;
+        const { reply, worker, by } = answer;
+        this.health.answered(call, reply);
+        if (idempotent && by?.owner === undefined && this.separate) return { reply, worker, borrowed: true };
+        if (reply.parked && by) this.#parking.add(by);
+        // A call that ends in the worker that is being replaced has lost nothing yet.
+        const tells = notices.owes(call.caller.principal) && call.method === "tools/call" && by && this.#serves(by);
+        return tells ? { reply: notices.deliver(call.caller.principal, reply), worker } : answer;
       }
+    } catch (error) {
+      // Whoever gives up on a server that cannot start says nothing new.
+      if (this.#scheduler.state !== "failing") this.health.failed(call, error, since);
+      throw error;
     } finally {
       this.#calls--;
     }
   }
 
-  watch(principal: string, uris: readonly string[]): () => void {
-    return this.#interests.add(principal, uris);
+  async exchangeToken(caller: Caller): Promise<string | undefined> {
+    const { connector } = this.#scheduler;
+    if (connector.exchangeToken) this.keyOf(caller);
+    return connector.exchangeToken?.(caller);
   }
 
-  refusals(principal: string, uris: readonly string[]): Promise<ReadonlySet<string>> {
-    const ask = (): Promise<string[]> | undefined => this.#scheduler.readyWorkerOf(principal)?.refusals(uris);
-    return this.#interests.refusals(ask, this.limits().listTimeoutMs);
+  watch(principal: string, uris: readonly string[]): () => void {
+    return this.#context.interests.add(principal, uris);
+  }
+
+  async refusals(call: Call, uris: readonly string[]): Promise<ReadonlySet<string>> {
+    const own = { ...call, method: "resources/subscribe" };
+    const place = (): Worker | undefined => this.#handover?.from.readyFor(own) ?? this.#scheduler.place(own);
+    const ask = async (): Promise<string[]> => {
+      // The subscription goes out in the next turn.
+      await nextTurn();
+      return (place() ?? (await this.#wait(own, place))).refusals(uris);
+    };
+    const refused = await withTimeout(
+      ask().catch(() => []),
+      this.#context.limits().listTimeoutMs,
+    );
+    return new Set(refused === LATE ? [] : refused);
   }
 
   evict(matches: (principal: string) => boolean): void {
-    this.#supervisor.revoke(matches);
+    for (const { supervisor } of this.#schedulers) {
+      for (const worker of [...supervisor.serving.keys(), ...supervisor.leaving]) {
+        if (worker.owner === undefined || worker.state === "ended" || !matches(worker.owner)) continue;
+        supervisor.evict(worker, "revoked");
+        void supervisor.stop(worker, REVOKED);
+      }
+    }
   }
 
-  async close({ drain } = { drain: false }): Promise<void> {
-    this.#closed = true;
-    const workers = this.#supervisor.workers;
-    if (!drain) {
-      await Promise.all(workers.map((worker) => this.#supervisor.kill(worker)));
-      return this.#reconcile();
-    }
-    this.#supervisor.unreachable = true;
-    for (const worker of workers) this.#supervisor.retire(worker);
-    await new Promise<void>((resolve) => {
+  close({ drain } = { drain: false }): Promise<void> {
+    this.#closed ??= new Promise<void>((resolve) => {
       this.#emptied = resolve;
-      this.#reconcile();
-    });
+    }).then(async () => void (await Promise.all(this.#schedulers.map(({ connector }) => connector.close?.()))));
+    this.#options.closed();
+    this.#handover = undefined;
+    for (const { supervisor } of this.#schedulers) {
+      supervisor.retireAll();
+      if (!drain) for (const worker of supervisor.leaving) void supervisor.stop(worker);
+    }
+    this.#wake();
+    return this.#closed;
+  }
+
+  get #schedulers(): Scheduler[] {
+    return [this.#scheduler, ...this.#former];
   }
 
   /** During a hand-over, the old workers still speak for the server. */
-  get #profile(): Profile | undefined {
-    const formers = (): readonly Worker[] =>
-      this.#scheduler.groups.flatMap(({ predecessor }) => predecessor?.group.workers ?? []);
-    return this.#supervisor.profile ?? formers()[0]?.profile;
+  get #speaking(): Scheduler {
+    return this.#handover?.from ?? this.#scheduler;
   }
 
-  #startsSeparate(spec: ServerSettings): boolean {
-    if (spec.isolation !== "auto" || !this.memory?.asksQuestions(spec)) return spec.isolation === "principal";
-    const file = this.memory.fileOf(spec);
-    this.log.info({ file }, "the server has asked questions before, so each principal gets workers of their own");
-    return true;
+  /** Calls that wait inside a worker for a client's answer. */
+  get #parked(): number {
+    let parked = 0;
+    for (const worker of this.#parking) {
+      parked += worker.parked;
+      if (worker.parked === 0) this.#parking.delete(worker);
+    }
+    return parked;
   }
 
-  #living(workerId: string): Worker | undefined {
-    return this.#supervisor.workers.find(({ id, alive }) => id === workerId && alive);
+  /** Where these differ, an old worker must not take one more call. */
+  #safeguards({ opens, personal, confinement }: Connector): unknown {
+    const { allowRoots, isolation } = this.#context.server;
+    const known = this.#scheduler.supervisor.profile !== undefined;
+    return [opens, personal, confinement, allowRoots, known ? this.#scheduler.separate : isolation];
   }
 
-  #place({ caller }: Call): Worker | undefined {
-    if (this.#closed) throw unavailable(this.#supervisor.spec, "has been stopped");
-    return place(this.#scheduler, caller);
+  #connectorFor(server: ServerSettings): Connector {
+    const { log, limits, events, connectorFor } = this.#options;
+    const connector = connectorFor(server, {
+      ...{ log, limits, mirroredParams: events.mirroredParams },
+      report: (fault) => this.#scheduler?.connector === connector && this.health.set("connector", fault),
+      reset: () => {
+        if (this.#scheduler.connector !== connector) return;
+        this.#scheduler.reset();
+        this.health.clear();
+        this.#wake();
+      },
+    });
+    return connector;
   }
 
-  #wait(call: Call): Promise<Served> {
+  #serves(worker: Worker): boolean {
+    return this.#scheduler.supervisor.serving.has(worker) || this.#speaking.supervisor.serving.has(worker);
+  }
+
+  /** A worker that has been retired only finishes its running calls. */
+  #holder(id: string): Worker | undefined {
+    const worker = this.#context.workers.get(id);
+    return worker?.alive && !worker.outdated && this.#serves(worker) ? worker : undefined;
+  }
+
+  #dispatch(call: Call): Promise<Answer> | undefined {
+    if (this.#closed) throw unavailable(this.#context.server, "has been stopped");
+    this.queued = false;
+    return this.#handover?.from.readyFor(call)?.serve(call) ?? this.#scheduler.dispatch(call);
+  }
+
+  /** Settles with what `attempt` gives once it gives something. */
+  #wait<T>(call: Call, attempt: () => T | Promise<T> | undefined): Promise<T> {
     return new Promise((resolve, reject) => {
-      const waiter = { call, since: performance.now(), resolve, reject };
+      const settle = (): boolean => {
+        const outcome = attempt();
+        if (outcome) resolve(outcome);
+        return outcome !== undefined;
+      };
+      const waiter = { call, since: performance.now(), attempt: settle, reject };
       this.#waiters.add(waiter);
       call.cancellation.onCancel((reason) => this.#waiters.delete(waiter) && reject(reason));
       this.#reconcileShortly();
     });
   }
 
-  #reconcileSoon(): void {
-    if (this.#reconcileDue) return;
-    this.#reconcileDue = true;
+  readonly #wake = (): void => {
+    if (this.#awake) return;
+    this.#awake = true;
     queueMicrotask(() => this.#reconcile());
-  }
+  };
 
   #reconcileShortly(): void {
     const due = performance.now() + GATHER_MS;
@@ -236,41 +370,69 @@ export class Pool implements Upstream {
 
   /** The one place that looks at waiting calls and at the workers' number. Events and deadlines both lead here. */
   #reconcile(): void {
-    this.#reconcileDue = false;
-    clearTimeout(this.#timer);
+    this.#awake = false;
     const now = performance.now();
-    let due = now + HOUSEKEEPING_MS;
+    this.#reviewHandover(now);
+    let due = NEVER;
     for (const waiter of this.#waiters) due = Math.min(due, this.#attend(waiter, now));
-    this.#supervisor.killRetired();
-    if (!this.#closed) due = Math.min(due, this.#scheduler.maintain(now));
-    if (this.#closed && this.#supervisor.workers.length === 0) this.#emptied?.();
-    else this.#reconcileAt(due);
+    if (this.#closed || this.state !== "starting") for (const resolve of this.#settling.splice(0)) resolve();
+    if (this.#closed) {
+      clearTimeout(this.#timer);
+      if (this.#context.workers.size === 0) this.#emptied?.();
+      return;
+    }
+    if (!this.queued) due = Math.min(due, this.#scheduler.maintain(now));
+    if (this.#handover?.until === NEVER && this.#scheduler.supervisor.serving.size > 0)
+      this.#handover.until = now + this.#context.limits().listTimeoutMs;
+    for (const former of this.#former) {
+      const { serving, leaving } = former.supervisor;
+      if (serving.size + leaving.size === 0 && this.#former.delete(former)) void former.connector.close?.();
+    }
+    this.#reconcileAt(Math.min(due, this.#handover?.until ?? NEVER));
   }
 
   #reconcileAt(due: number): void {
     clearTimeout(this.#timer);
     this.#timerDueAt = due;
-    this.#timer = setTimeout(() => this.#reconcile(), Math.max(1, Math.ceil(due - performance.now()))).unref();
+    const delayMs = Math.min(Math.max(1, Math.ceil(due - performance.now())), LONGEST_TIMER_MS);
+    if (due !== NEVER) this.#timer = setTimeout(() => this.#reconcile(), delayMs).unref();
   }
 
-  /** Gives the time at which the call's wait runs out. */
+  /** Gives the time at which the call should be looked at again. */
   #attend(waiter: Waiter, now: number): number {
     try {
-      const worker = this.#place(waiter.call);
-      if (!worker) return endOfWait(this.#scheduler, waiter.call.caller, waiter.since, now);
-      waiter.resolve(worker.serve(waiter.call));
+      if (this.#closed) throw unavailable(this.#context.server, "has been stopped");
+      if (!waiter.attempt()) return this.#scheduler.nextLook(waiter.call, waiter.since, now);
     } catch (error) {
       waiter.reject(error);
     }
     this.#waiters.delete(waiter);
-    return Number.POSITIVE_INFINITY;
+    return NEVER;
   }
 
-  #separateCallers(): void {
-    if (this.#supervisor.spec.isolation !== "auto" || this.separate) return;
-    this.log.info({}, "the server asks questions, so each principal now gets workers of their own");
-    this.memory?.remember(this.#supervisor.spec);
-    this.#scheduler.separateCallers();
-    this.#reconcileSoon();
+  /** The old workers go once a successor is ready, has failed or has had its time, or to make room for it. */
+  #reviewHandover(now: number): void {
+    if (!this.#handover) return;
+    const { profile, common, crowded, serving } = this.#scheduler.supervisor;
+    const formers = [...this.#handover.from.supervisor.serving.keys()];
+    // To retire busy workers would make no room, and leave their callers with nothing.
+    const inTheWay = crowded && serving.size === 0 && formers.every(({ load }) => load === 0);
+    if (profile || common.failures > 0 || formers.length === 0 || inTheWay || this.#handover.until <= now)
+      this.#endHandover();
   }
+
+  #endHandover(): void {
+    if (!this.#handover) return;
+    this.#handover.from.supervisor.retireAll();
+    this.#handover = undefined;
+    for (const kind of KINDS) this.#context.events.changed({ kind, params: JsonObject.EMPTY });
+  }
+}
+
+/** How many times a call that has met an error may be sent again. Only a list is, if it may have run. */
+function resendsAfter(error: unknown, idempotent: boolean): number {
+  if (error instanceof NotRunError) return 1;
+  if (!idempotent || !(error instanceof GatewayError)) return 0;
+  // A connection that a remote server had just closed is the usual cause of the latter.
+  return error.reason === "worker_crashed" ? 2 : Number(error.reason === "remote_failed");
 }

@@ -1,265 +1,297 @@
-import type { Limits } from "../../config/limits-schema.js";
-import type { ServerSettings } from "../../config/settings.js";
-import type { Log } from "../../protocol/log.js";
+import { GatewayError, quote } from "../../protocol/errors.js";
+import type { Connector, ServerFault } from "../connector.js";
+import type { PeerSettings } from "../dialects/connection.js";
 import type { Profile } from "../dialects/dialect.js";
 import type { DialectHint, Handshake } from "../dialects/handshake.js";
-import { type Ending, REVOKED } from "../transport.js";
-import type { Change, EvictionReason, WorkerStatus } from "../upstream.js";
+import { RECENT_MS, startFault } from "../health.js";
+import type { Ending } from "../transport.js";
+import type { EvictionReason } from "../upstream.js";
+import type { PoolContext } from "./pool-context.js";
 import { Worker, type WorkerEvents } from "./worker.js";
-import type { WorkerGroup } from "./worker-group.js";
+import { WorkerGroup } from "./worker-group.js";
 
-/** With those that only finish their calls, a server has at most this many times `workersPerServer` processes. */
+/** With those that only finish their calls, a server has at most this many times its limit of workers. */
 const DRAINING_FACTOR = 3;
 /** A worker that ends this soon, with no call, has failed to start even if it greeted first. */
 const STARTING_MS = 5000;
+/** A handshake may ask for a fresh start, and a dialect that was known may prove wrong. */
+const GREETINGS = 4;
+/** A session costs little to try, and its server should be found soon after it is back. */
+const LONGEST_SESSION_DELAY_MS = 4000;
+const RUNS_ONCE = "is in use by one caller, and may be able to run only once";
+const SHARE_IT = 'If it holds a lock or a port, set its "isolation": "shared", and all callers will use one process.';
 const EVICTIONS: Readonly<Record<EvictionReason, string>> = {
-  isolation: "a shared worker is replaced, since the server asks questions; what it kept in memory is lost",
-  room: "an idle worker is evicted to make room (limits.workersPerServer); what it kept in memory is lost",
+  room: "an idle worker is evicted to make room for another principal's; what it kept in memory is lost",
   idle: "a worker is evicted after its idle time; what it kept in memory is lost",
   revoked: "a worker is evicted, since its principal's access was revoked",
 };
 
-export interface SupervisorEvents {
-  ready(worker: Worker, group: WorkerGroup): void;
-  /** `fatal` is true when the command could not be run at all. It gives true if the failure has been reported. */
-  failed(problem: string, fatal: boolean): boolean;
-  lost(group: WorkerGroup): void;
-  /** The group no longer has a predecessor. */
-  tookOver(group: WorkerGroup): void;
-  /** Something happened that may give a waiting call a worker. */
-  stateChanged(): void;
-  freed(): void;
-  asked(): void;
-  questionRefused(): void;
-  changed(change: Change): void;
-}
-
-/** Starts, retires and kills the processes of one server. It alone decides which group a worker is in. */
+/** Starts, retires and stops the workers of one connector, and learns from how they fare. */
 export class Supervisor {
-  /** What a worker of the present settings has said. */
+  /** The workers that belong to nobody: those that all callers share, or else the one that is still unused. */
+  readonly common = new WorkerGroup(undefined);
+  /** What the last worker to come up has said. */
   profile: Profile | undefined;
-  /** Set when the server has been removed, so that no retry or poll can reach a worker any more. */
-  unreachable = false;
-  readonly evictions: Record<EvictionReason, number> = { isolation: 0, room: 0, idle: 0, revoked: 0 };
-  restarts = 0;
-  /** What the last worker to fail wrote to stderr. */
-  lastStderr: readonly string[] = [];
-  #spec: ServerSettings;
+  /** The workers that are starting or take new calls, each with its group. */
+  readonly serving = new Map<Worker, WorkerGroup>();
+  /** Those that finish their calls, or are being stopped. */
+  readonly leaving = new Set<Worker>();
   #hint: DialectHint | undefined;
-  /** Every worker whose process may exist, with the group that it serves or has served. */
-  readonly #groups = new Map<Worker, WorkerGroup>();
+  /** Whether a failure has been put down to an old worker since a worker last came up. */
+  #excused = false;
 
+  /** `ready` runs for each worker that comes up. */
   constructor(
-    spec: ServerSettings,
-    readonly limits: () => Limits,
-    readonly log: Log,
-    readonly events: SupervisorEvents,
-  ) {
-    this.#spec = spec;
+    readonly pool: PoolContext,
+    readonly connector: Connector,
+    readonly ready: (worker: Worker) => void,
+  ) {}
+
+  get limit(): number {
+    return this.pool.limits()[this.connector.opens === "process" ? "workersPerServer" : "sessionsPerServer"];
   }
 
-  get spec(): ServerSettings {
-    return this.#spec;
-  }
-
-  get workers(): Worker[] {
-    return [...this.#groups.keys()];
-  }
-
-  /** Workers that are on their way out, but still busy, leave their room to others. */
-  get hasRoom(): boolean {
-    const counted = this.workers.filter((worker) => worker.state === "ended" || this.#isCurrent(worker));
-    return counted.length < this.limits().workersPerServer && !this.crowded;
-  }
-
+  /** Workers that are on their way out leave their room to others, up to a point. */
   get crowded(): boolean {
-    return this.#groups.size >= DRAINING_FACTOR * this.limits().workersPerServer;
+    return this.pool.workers.size >= DRAINING_FACTOR * this.limit;
   }
 
-  get statuses(): WorkerStatus[] {
-    const living = [...this.#groups].filter(([worker]) => worker.state !== "ended");
-    return living.map(([worker, { owner }]) => ({
-      id: worker.id,
-      pid: worker.pid,
-      state: this.#isCurrent(worker) ? worker.state : "retiring",
-      calls: worker.load,
-      owner,
-      stderr: worker.output.lastStderr,
-    }));
+  get hasRoom(): boolean {
+    return this.serving.size < this.limit && !this.crowded;
   }
 
-  /** Calls that wait inside a worker for a client's answer. */
-  get parked(): number {
-    let parked = 0;
-    for (const worker of this.#groups.keys()) parked += worker.parked;
-    return parked;
+  get anyReady(): boolean {
+    for (const worker of this.serving.keys()) if (worker.available) return true;
+    return false;
   }
 
-  /** The ready workers of `predecessors` go on taking calls. All others finish what they have. */
-  reconfigure(spec: ServerSettings, predecessors: ReadonlySet<WorkerGroup>): void {
-    this.#spec = spec;
-    this.#hint = undefined;
-    this.profile = undefined;
-    for (const [worker, group] of this.#groups) if (!worker.available || !predecessors.has(group)) this.retire(worker);
+  /** The group that remembers a failed start. One that does not depend on the caller would fail for all. */
+  backoffOf(group: WorkerGroup): WorkerGroup {
+    return this.connector.personal ? group : this.common;
   }
 
-  endHandover(group: WorkerGroup): void {
-    if (!group.predecessor) return;
-    for (const worker of group.predecessor.group.workers) this.retire(worker);
-    group.predecessor = undefined;
-    this.events.tookOver(group);
-  }
-
-  /** `guess` is a dialect to try on this process alone. */
-  spawn(group: WorkerGroup, guess?: DialectHint): void {
-    const { spec, limits, log } = this;
-    const { env, owner } = group;
-    const worker = new Worker({ spec, env, owner, limits, log, events: this.#workerEvents });
+  /** `guess` is a dialect to try on this worker alone. */
+  spawn(group: WorkerGroup, guess?: DialectHint, greetings = 1): void {
+    const { pool, connector } = this;
+    const { limits, log, server } = pool;
+    const caller = connector.personal ? group.caller : undefined;
+    const worker = new Worker({
+      server: this.#peerSettings(group),
+      connector,
+      caller,
+      limits,
+      log,
+      events: this.#events,
+    });
+    const besideOld = pool.workers.size > this.serving.size;
+    pool.workers.set(worker.id, worker);
     this.assign(worker, group);
-    void worker.start(guess ?? this.#hint ?? (spec.dialect && { dialect: spec.dialect })).then((handshake) => {
-      if (group.workers.includes(worker)) this.#started(worker, group, handshake);
+    const known = guess ?? this.#hint;
+    void worker.start(known ?? (server.dialect && { dialect: server.dialect })).then((handshake) => {
+      if (!this.serving.has(worker)) return;
+      if (handshake.outcome === "ready") this.#started(worker, group, handshake);
+      else {
+        // Stopping it brings out a last line that has no end, such as a prompt.
+        void this.stop(worker);
+        // The server may have been upgraded to another dialect.
+        const stale = known && !guess && !server.dialect && connector.opens === "session";
+        if (handshake.outcome === "failed") this.#hint = handshake.hint;
+        if (handshake.outcome === "failed" && !stale) this.#failed(worker, group, handshake, besideOld);
+        else if (greetings < GREETINGS) this.spawn(group, handshake.hint, greetings + 1);
+        else this.#failed(worker, group, worker.explain({ problem: "did not finish the handshake" }), besideOld);
+      }
+      pool.wake();
     });
   }
 
   assign(worker: Worker, group: WorkerGroup): void {
-    this.#withdraw(worker);
-    this.#groups.set(worker, group);
+    this.#leaveGroup(worker);
+    this.serving.set(worker, group);
     group.workers = [...group.workers, worker];
+    worker.owner = group.owner;
   }
 
-  /** The worker takes no new call, and stops when those that it has are over. */
+  /** The worker takes no new request, not even a retry or a task's poll, and stops when those that it has are over. */
   retire(worker: Worker): void {
     this.#withdraw(worker);
-    if (worker.state === "starting") void this.kill(worker);
-    else this.#killIfDrained(worker);
+    if (worker.load === 0) void this.stop(worker);
+  }
+
+  retireAll(): void {
+    for (const worker of [...this.serving.keys()]) this.retire(worker);
   }
 
   /** Retires a healthy worker, and says why. */
   evict(worker: Worker, reason: EvictionReason): void {
-    this.evictions[reason]++;
-    const fields = { worker: worker.id, owner: this.#groups.get(worker)?.owner, reason };
-    this.log[reason === "isolation" || reason === "room" ? "warn" : "info"](fields, EVICTIONS[reason]);
+    this.pool.evictions[reason]++;
+    const level = reason === "room" && worker.holdsState ? "warn" : "info";
+    this.pool.log[level]({ worker: worker.id, owner: worker.owner, reason }, EVICTIONS[reason]);
     this.retire(worker);
   }
 
-  revoke(matches: (principal: string) => boolean): void {
-    for (const [worker, { owner }] of this.#groups) {
-      if (owner === undefined || worker.state === "ended" || !matches(owner)) continue;
-      this.evict(worker, "revoked");
-      void this.kill(worker, REVOKED);
-    }
-  }
-
   /** Stops a worker now, whatever it is doing. */
-  async kill(worker: Worker, ending?: Ending): Promise<void> {
+  async stop(worker: Worker, ending?: Ending): Promise<void> {
     this.#withdraw(worker);
     await worker.stop(ending);
-    if (this.#groups.delete(worker)) this.events.stateChanged();
+    this.pool.workers.delete(worker.id);
+    if (this.leaving.delete(worker)) this.pool.wake();
   }
 
-  /** A task that is forgotten raises no event, so this is also called now and then. */
-  killRetired(): void {
-    for (const worker of this.#groups.keys()) this.#killIfDrained(worker);
+  /** What a worker's connection reads of the settings, as they are at that moment. */
+  #peerSettings({ owner }: WorkerGroup): PeerSettings {
+    const { pool } = this;
+    const { name, allowRoots, clientName } = pool.server;
+    return {
+      name,
+      allowRoots,
+      clientName,
+      agent: this.profile?.nexus ? owner : undefined,
+      get timeoutMs() {
+        return pool.server.timeoutMs;
+      },
+    };
   }
 
-  #killIfDrained(worker: Worker): void {
-    if (!this.#serves(worker) && (this.unreachable ? worker.load === 0 : worker.idle)) void this.kill(worker);
-  }
-
-  #isCurrent(worker: Worker): boolean {
-    return worker.spec === this.#spec && this.#serves(worker);
-  }
-
-  #serves(worker: Worker): boolean {
-    return this.#groups.get(worker)?.workers.includes(worker) ?? false;
-  }
-
-  #withdraw(worker: Worker): void {
-    const group = this.#groups.get(worker);
+  #leaveGroup(worker: Worker): void {
+    const group = this.serving.get(worker);
     if (group) group.workers = group.workers.filter((other) => other !== worker);
   }
 
-  #started(worker: Worker, group: WorkerGroup, handshake: Handshake): void {
-    if (handshake.outcome === "ready") {
-      this.#ready(worker, group, handshake.profile);
-      void handshake.lateProbe?.then((modern) => {
-        if (!modern || !this.#isCurrent(worker)) return;
-        this.#hint = modern;
-        for (const initialized of this.workers) this.retire(initialized);
-        this.events.stateChanged();
-      });
-    } else if (handshake.outcome === "replace") {
-      void this.kill(worker);
-      this.spawn(group, handshake.hint);
-    } else {
-      // Stopping it brings out a last line that has no end, such as a prompt.
-      void this.kill(worker);
-      if (group.ready) this.#extraFailed(worker, group, handshake.problem);
-      else this.#failed(worker, group, handshake);
-    }
-    this.events.stateChanged();
+  #withdraw(worker: Worker): void {
+    const group = this.serving.get(worker);
+    if (!group) return;
+    this.#leaveGroup(worker);
+    this.serving.delete(worker);
+    this.leaving.add(worker);
+    if (!worker.profile) return;
+    const { notices, events } = this.pool;
+    if (worker.holdsState) notices.add(worker.owner as string);
+    events.lost(worker.owner);
+    if (this.#neverRan(worker)) return;
+    group.forgetExtraFailures();
+    this.common.forgetExtraFailures();
+    this.pool.health.set("capacity", undefined);
   }
 
-  #ready(worker: Worker, group: WorkerGroup, profile: Profile): void {
-    this.#hint = profile;
-    this.profile = profile;
-    group.failure = undefined;
+  /** Whether it has ended by itself so soon that it may have met a lock or a taken port. */
+  #neverRan(worker: Worker): boolean {
+    return worker.ending?.cause === "exit" && worker.unused && performance.now() - worker.startedAt < STARTING_MS;
+  }
+
+  #started(worker: Worker, group: WorkerGroup, { profile, lateProbe }: Handshake & { outcome: "ready" }): void {
+    const { log, health, events } = this.pool;
+    // Who shares a worker may depend on the dialect.
+    if (this.profile && (this.profile.dialect !== profile.dialect || this.profile.nexus !== profile.nexus))
+      for (const other of [...this.serving.keys()]) if (other !== worker) this.retire(other);
+    this.#hint = this.profile = profile;
+    this.backoffOf(group).fault = undefined;
+    this.#excused = false;
+    health.set("start", undefined);
+    health.set("capacity", undefined);
     const { dialect, version } = profile;
-    this.log.info({ worker: worker.id, workerPid: worker.pid, dialect, version }, "worker ready");
-    this.endHandover(group);
-    this.events.ready(worker, group);
+    log.info({ worker: worker.id, workerPid: worker.pid, owner: worker.owner, dialect, version }, "worker ready");
+    this.ready(worker);
+    events.ready();
+    health.changed();
+    void lateProbe?.then((modern) => {
+      if (!modern || !this.serving.has(worker)) return;
+      this.#hint = modern;
+      this.retireAll();
+      this.pool.wake();
+    });
   }
 
-  #failed(worker: Worker, group: WorkerGroup, { problem, hint }: Handshake & { outcome: "failed" }): void {
-    // What was found before is dropped, since the program may have been upgraded to another dialect.
-    this.#hint = hint;
-    // The predecessor may hold a lock or a port, so calls wait for one attempt without it.
-    group.failedToStart(group.predecessor ? undefined : problem);
-    this.endHandover(group);
-    this.lastStderr = worker.output.lastStderr;
-    // On Windows even a missing command has a pid, that of the cmd.exe which looked for it.
-    if (this.events.failed(problem, worker.pid === undefined || worker.ending?.cause === "spawn")) return;
-    this.log.error({ worker: worker.id, stderr: this.lastStderr }, `the server failed to start: it ${problem}`);
+  /** `besideOld` is true if a worker that was on its way out may have held a lock or a port. */
+  #failed(worker: Worker, group: WorkerGroup, fault: ServerFault, besideOld: boolean): void {
+    if (this.#failedBesideOthers(worker, group, fault.problem)) return;
+    const { pool, connector } = this;
+    const backoff = this.backoffOf(group);
+    const process = connector.opens === "process";
+    const repeated = backoff.fault?.problem === fault.problem;
+    // Calls then wait for one attempt without that worker.
+    const excused = process && besideOld && !this.#excused;
+    backoff.failedToStart(excused ? undefined : fault, process ? undefined : LONGEST_SESSION_DELAY_MS);
+    const stderr = worker.output.lastStderr;
+    pool.lastStderr = stderr;
+    if (process || !repeated)
+      pool.log.error(
+        { worker: worker.id, owner: worker.owner, stderr },
+        `the server failed to start: it ${fault.problem}`,
+      );
+    if (excused) this.#excused = true;
+    else if (connector.personal)
+      pool.health.set("start", { ...startFault(fault, "failed to start for a caller"), stderr }, RECENT_MS);
+    else pool.health.changed();
   }
 
-  #extraFailed(worker: Worker, group: WorkerGroup, problem: string): void {
+  /** Some servers can run only once. Says whether this failure looks like that, and has been dealt with. */
+  #failedBesideOthers(worker: Worker, group: WorkerGroup, problem: string): boolean {
+    const { log, health, server } = this.pool;
     const fields = { worker: worker.id, stderr: worker.output.lastStderr };
-    this.log.info(fields, `another worker failed to start: it ${problem}`);
-    if (!group.extraFailed()) return;
-    this.log.warn(
-      fields,
-      `the server stays at ${group.capacity} worker(s), since each further one ${problem}. ` +
-        `If it can run no more at once, set its workers to ${group.capacity}.`,
-    );
-  }
-
-  #ended(worker: Worker, ending: Ending): void {
-    const group = this.#groups.get(worker);
-    this.#withdraw(worker);
-    if (ending.cause !== "stop") {
-      this.restarts++;
-      this.lastStderr = worker.output.lastStderr;
-      this.log.warn({ worker: worker.id, stderr: this.lastStderr }, `a worker crashed: it ${ending.description}`);
-      const neverRan = worker.unused && performance.now() - worker.startedAt < STARTING_MS;
-      if (neverRan && group?.ready) this.#extraFailed(worker, group, ending.description);
-      else group?.crashed(worker);
+    if (group.ready) {
+      log.info(fields, `another worker failed to start: it ${problem}`);
+      if (group.extraFailed())
+        log.warn(
+          fields,
+          `the server stays at ${group.capacity} worker(s), since each further one ${problem}. ` +
+            `If it can run no more at once, set its workers to ${group.capacity}.`,
+        );
+      return true;
     }
-    void this.kill(worker);
-    if (group) this.events.lost(group);
-    this.events.stateChanged();
+    if (this.connector.personal || this.connector.opens === "session" || !this.anyReady) return false;
+    const rivalry = `${RUNS_ONCE}: one more process ${problem}`;
+    const error = new GatewayError("server_unavailable", `The server ${quote(server.name)} ${rivalry}.`, {
+      remedy: 'Nothing ran. Try again later, or ask the owner to give it "isolation": "shared".',
+      retryAfterSeconds: 60,
+    });
+    if (this.common.extraFailures === 0) log.warn(fields, `the server ${rivalry}. ${SHARE_IT}`);
+    this.common.rivalFailed({ problem: rivalry, error });
+    health.set("capacity", {
+      problem: RUNS_ONCE,
+      cause: `One more process ${problem}.`,
+      remedy: SHARE_IT,
+      stderr: fields.stderr,
+    });
+    return true;
   }
 
-  readonly #workerEvents: WorkerEvents = {
+  #ended(worker: Worker, { cause, description }: Ending): void {
+    const { pool } = this;
+    const group = this.serving.get(worker);
+    void this.stop(worker);
+    if (cause !== "stop") {
+      pool.restarts++;
+      pool.lastStderr = worker.output.lastStderr;
+      pool.log.warn({ worker: worker.id, stderr: pool.lastStderr }, `a worker crashed: it ${description}`);
+      if (group) pool.health.crashed(description, pool.lastStderr);
+      if (group && !(this.#neverRan(worker) && this.#failedBesideOthers(worker, group, description)))
+        group.crashed(worker);
+    }
+    pool.wake();
+  }
+
+  readonly #events: WorkerEvents = {
     ended: (worker, ending) => this.#ended(worker, ending),
     freed: (worker) => {
-      this.#killIfDrained(worker);
-      this.events.freed();
+      if (worker.load === 0 && this.leaving.has(worker)) void this.stop(worker);
+      this.pool.freed();
     },
-    asked: (worker) => worker.spec === this.#spec && this.events.asked(),
-    questionRefused: () => this.events.questionRefused(),
-    changed: (worker, change) => {
-      const group = this.#groups.get(worker);
-      if (group) this.events.changed({ ...change, owner: group.owner });
+    stalled: () => this.pool.health.changed(),
+    questionRefused: () => this.pool.events.questionRefused(),
+    changed: ({ owner }, change) => this.pool.events.changed({ ...change, owner }),
+    interrupted: ({ owner }) => this.pool.events.lost(owner),
+    outdated: (worker) => {
+      // A server that turns every session down at once must not be asked in a loop.
+      if (!worker.proven) this.serving.get(worker)?.crashed(worker);
+      this.retire(worker);
+      this.pool.wake();
+    },
+    // A new handshake shows whether the server is down. Principals keep their sessions, which may hold their work.
+    unreachable: () => {
+      const { common, connector } = this;
+      if (connector.personal || common.starting || common.fault || this.serving.size === 0) return;
+      for (const worker of common.workers) this.retire(worker);
+      if (this.hasRoom) this.spawn(common);
     },
   };
 }

@@ -1,5 +1,5 @@
 import type { Caller } from "../../protocol/caller.js";
-import type { Environment } from "../stdio/environment.js";
+import type { ServerFault } from "../connector.js";
 import type { Worker } from "./worker.js";
 
 const CRASH_DELAY_MS = 100;
@@ -9,38 +9,28 @@ const LONGEST_DELAY_MS = 10_000;
 const STABLE_MS = 30_000;
 /** This many failures beside a healthy worker show that the server will not run once more. */
 const EXTRA_ATTEMPTS = 5;
+/** A process that fails beside another principal's is tried rarely, since it will most likely fail again. */
+const RIVAL_DELAY_MS = 5000;
+const LONGEST_RIVAL_DELAY_MS = 10 * 60_000;
 
-/** The group from before a reload, which takes calls while its successor starts. */
-export interface Predecessor {
-  readonly group: WorkerGroup;
-  until: number;
-}
-
-/** The workers that may stand in for each other: all that are shared, or one principal's. */
+/** The workers that may stand in for each other: one principal's, or those that belong to nobody. */
 export class WorkerGroup {
   /** Those that are starting or take new calls. Only the Supervisor sets it. */
   workers: readonly Worker[] = [];
-  /** Whether it is kept at its full size. Otherwise workers start on demand. */
-  warm = false;
-  /** Why the last start failed, until one succeeds. Completes "The server …". */
-  failure: string | undefined;
+  /** Why the last start failed, until one succeeds. */
+  fault: ServerFault | undefined;
   /** No worker starts before this time. */
   backoffUntil = 0;
-  /** The last worker whose room was claimed for one of ours. */
-  displacing: Worker | undefined;
-  predecessor: Predecessor | undefined;
-  /** The caller whose identity is in `env`, if anybody's is. */
+  /** Who has used it last. */
   caller: Caller | undefined;
   /** How many processes the server can run at once, as far as is known. Some hold a lock or a port. */
   capacity = Number.POSITIVE_INFINITY;
-  #failures = 0;
-  #extraFailures = 0;
+  failures = 0;
+  /** Starts that have failed while another worker was running. */
+  extraFailures = 0;
   #turn = 0;
 
-  constructor(
-    public owner: string | undefined,
-    readonly env: Environment,
-  ) {}
+  constructor(readonly owner: string | undefined) {}
 
   get starting(): boolean {
     return this.workers.some(({ state }) => state === "starting");
@@ -66,33 +56,40 @@ export class WorkerGroup {
     return best;
   }
 
-  /** Counts a worker that could not run beside the others. It gives true when the group first settles for those. */
-  extraFailed(): boolean {
-    this.failedToStart(undefined);
-    if (++this.#extraFailures >= EXTRA_ATTEMPTS) this.capacity = this.workers.length;
-    return this.#extraFailures === EXTRA_ATTEMPTS;
+  /** With no `fault`, calls wait for the next attempt. */
+  failedToStart(fault: ServerFault | undefined, longestMs = LONGEST_DELAY_MS): void {
+    this.fault = fault;
+    this.#backOff(START_DELAY_MS * 2 ** this.failures++, longestMs);
   }
 
-  /** With no `problem`, calls wait for the next attempt. */
-  failedToStart(problem: string | undefined): void {
-    this.failure = problem;
-    this.#backOff(START_DELAY_MS * 2 ** this.#failures++);
+  /** Counts a worker that could not run beside the group's others. It gives true when the group settles for those. */
+  extraFailed(): boolean {
+    this.failedToStart(undefined);
+    if (++this.extraFailures >= EXTRA_ATTEMPTS) this.capacity = this.workers.length;
+    return this.extraFailures === EXTRA_ATTEMPTS;
+  }
+
+  /** Counts a worker that could not run beside another principal's. */
+  rivalFailed(fault: ServerFault): void {
+    this.fault = fault;
+    this.#backOff(RIVAL_DELAY_MS * 2 ** this.extraFailures++, LONGEST_RIVAL_DELAY_MS);
+  }
+
+  /** The worker that held a lock or a port may have gone, or there was none. */
+  forgetExtraFailures(): void {
+    if (this.extraFailures === 0) return;
+    this.capacity = Number.POSITIVE_INFINITY;
+    this.extraFailures = this.backoffUntil = 0;
+    this.fault = undefined;
   }
 
   /** A worker that had done some work is replaced at once; one that had not may be in a loop. */
   crashed(worker: Worker): void {
-    this.capacity = Number.POSITIVE_INFINITY;
-    this.#extraFailures = 0;
-    if (!worker.proven && performance.now() - worker.lastUsedAt <= STABLE_MS) {
-      this.#backOff(CRASH_DELAY_MS * 2 ** this.#failures++);
-      return;
-    }
-    this.#failures = 0;
-    // The others may have failed to start only because this one held a port or a lock.
-    this.backoffUntil = 0;
+    if (worker.proven || performance.now() - worker.lastUsedAt > STABLE_MS) this.failures = this.backoffUntil = 0;
+    else this.#backOff(CRASH_DELAY_MS * 2 ** this.failures++, LONGEST_DELAY_MS);
   }
 
-  #backOff(delayMs: number): void {
-    this.backoffUntil = performance.now() + Math.min(delayMs, LONGEST_DELAY_MS);
+  #backOff(delayMs: number, longestMs: number): void {
+    this.backoffUntil = performance.now() + Math.min(delayMs, longestMs);
   }
 }

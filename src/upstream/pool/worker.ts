@@ -1,18 +1,17 @@
 import { randomBytes } from "node:crypto";
 import type { Limits } from "../../config/limits-schema.js";
-import type { ServerSettings } from "../../config/settings.js";
 import type { Call } from "../../protocol/call.js";
+import type { Caller } from "../../protocol/caller.js";
 import { messageOf } from "../../protocol/errors.js";
 import type { Log } from "../../protocol/log.js";
-import type { Connection } from "../dialects/connection.js";
+import type { Reply } from "../../protocol/reply.js";
+import { type Channel, type Connector, type Link, type ServerFault, StartError } from "../connector.js";
+import type { Connection, PeerSettings } from "../dialects/connection.js";
 import type { Dialect, Profile } from "../dialects/dialect.js";
 import type { DialectHint, Handshake } from "../dialects/handshake.js";
 import { ServerClient } from "../dialects/server-client.js";
 import { ServerOutput } from "../server-output.js";
-import { type Environment, workerEnvironment } from "../stdio/environment.js";
-import { LaunchError, type Launcher, launchPlain } from "../stdio/launcher.js";
-import { StdioTransport } from "../stdio/stdio-transport.js";
-import { type Ending, type OpenTransport, STOPPED } from "../transport.js";
+import { type Ending, STOPPED } from "../transport.js";
 import type { Change, Served } from "../upstream.js";
 import { LivenessProbe } from "./liveness-probe.js";
 
@@ -20,48 +19,57 @@ export type WorkerState = "starting" | "ready" | "suspect" | "ended";
 
 export interface WorkerEvents {
   /** A worker that was ready has ended, for whatever reason. */
-  ended(worker: Worker, ending: Ending): void;
+  ended?(worker: Worker, ending: Ending): void;
   /** It has run out of work, or is no longer suspect. */
-  freed(worker: Worker): void;
-  asked(worker: Worker): void;
-  questionRefused(): void;
-  changed(worker: Worker, change: Change): void;
+  freed?(worker: Worker): void;
+  stalled?(): void;
+  questionRefused?(): void;
+  changed?(worker: Worker, change: Change): void;
+  // What its connector reports through the Link.
+  outdated?(worker: Worker): void;
+  interrupted?(worker: Worker): void;
+  unreachable?(): void;
 }
 
 export interface WorkerOptions {
-  readonly spec: ServerSettings;
-  readonly env: Environment;
-  readonly owner: string | undefined;
+  readonly server: PeerSettings;
+  readonly connector: Connector;
+  readonly caller: Caller | undefined;
   readonly limits: () => Limits;
   readonly log: Log;
   readonly events: WorkerEvents;
-  /** Puts another transport in front of the process, as `gatehouse check` does to record it. */
-  readonly intercept?: (open: OpenTransport) => OpenTransport;
 }
 
-/** One process of a server, from its handshake to its end. */
-export class Worker {
+export interface Answer extends Served {
+  /** Left out where no worker was asked. */
+  readonly by?: Worker;
+}
+
+/** One process of a server, or one session with it, from its handshake to its end. */
+export class Worker implements Link {
   readonly id = randomBytes(6).toString("hex");
   readonly output: ServerOutput;
-  readonly spec: ServerSettings;
+  readonly caller: Caller | undefined;
   readonly startedAt = performance.now();
   readyAt = 0;
   profile: Profile | undefined;
   state: WorkerState = "starting";
+  /** The principal that it belongs to, if any. */
+  owner: string | undefined;
   /** Requests that wait for its reply. */
   load = 0;
   /** Whether it has ever answered a caller, which sets a crash apart from a crash loop. */
   proven = false;
   lastUsedAt = performance.now();
   readonly #options: WorkerOptions;
-  #launcher: Launcher = launchPlain;
   #stopped = false;
+  #channel: Channel | undefined;
   #client: ServerClient | undefined;
   #liveness: LivenessProbe | undefined;
 
   constructor(options: WorkerOptions) {
     this.#options = options;
-    this.spec = options.spec;
+    this.caller = options.caller;
     this.output = new ServerOutput(options.log.child({ worker: this.id }));
   }
 
@@ -86,6 +94,16 @@ export class Worker {
     return this.state === "ready" && this.alive;
   }
 
+  /** Whether what confines it has stopped holding. */
+  get outdated(): boolean {
+    return this.connection?.transport.outdated === true;
+  }
+
+  /** Whether it seems to have hung. */
+  get stalled(): boolean {
+    return this.state === "suspect" || (this.state === "ready" && this.#liveness?.stalled === true);
+  }
+
   get backpressured(): boolean {
     return this.#client?.backpressured ?? false;
   }
@@ -95,11 +113,7 @@ export class Worker {
   }
 
   get idle(): boolean {
-    return this.state === "ready" && this.load === 0 && this.parked === 0 && !this.#dialect?.tasks;
-  }
-
-  get solePrincipal(): string | undefined {
-    return this.#client?.calls.solePrincipal;
+    return this.state === "ready" && this.load === 0 && this.parked === 0 && (this.#stateless || !this.#dialect?.tasks);
   }
 
   /** Whether it has been sent nothing but lists. */
@@ -107,48 +121,50 @@ export class Worker {
     return !this.#client?.calls.hasServed;
   }
 
+  /** Whether its owner may lose something when it ends. */
+  get holdsState(): boolean {
+    return this.owner !== undefined && !this.unused && !this.#stateless;
+  }
+
   /** Never rejects. Unless the outcome is "ready", the worker is of no use and must be stopped. */
   async start(known: DialectHint | undefined): Promise<Handshake> {
-    const { spec, limits, events, intercept } = this.#options;
+    const { server, connector, limits, events } = this.#options;
     try {
-      if (spec.sandbox) {
-        const { confinedLauncher } = await import("../../features/sandbox/confined-launcher.js");
-        this.#launcher = await confinedLauncher(spec.sandbox);
-        if (this.#stopped) return { outcome: "failed", problem: STOPPED.description };
-      }
-      const client = new ServerClient(spec, this.output, intercept?.(this.#openStdio) ?? this.#openStdio, limits, {
+      this.#channel = await connector.connect(this);
+      if (this.#stopped) return { outcome: "failed", problem: STOPPED.description };
+      const client = new ServerClient(server, this.output, this.#channel.open, limits, {
+        sent: () => this.#liveness?.callSent(),
         timedOut: () => void this.#liveness?.check(),
-        abandoned: () => this.#liveness?.checkIfSilent(),
-        asked: () => events.asked(this),
-        questionRefused: events.questionRefused,
+        abandoned: () => this.#liveness?.callAbandoned(),
+        questionRefused: () => events.questionRefused?.(),
         released: () => this.#noteFreed(),
-        changed: (change) => events.changed(this, change),
+        changed: (change) => events.changed?.(this, change),
         ended: (ending) => this.#ended(ending),
       });
       this.#client = client;
       const handshake = await client.greet(known);
       if (handshake.outcome === "ready") this.profile = handshake.profile;
       if (client.dialect && !this.ending) this.#becomeReady(client, client.dialect);
-      if (handshake.outcome !== "failed" || !spec.sandbox?.lists) return handshake;
-      const where = "in a sandbox that has only what sandbox.read, sandbox.write and sandbox.network give it";
-      return { ...handshake, problem: `${handshake.problem}, ${where}` };
+      return handshake.outcome === "failed" ? { ...handshake, ...this.explain(handshake) } : handshake;
     } catch (error) {
-      if (error instanceof LaunchError) return { outcome: "failed", problem: error.message };
-      return {
-        outcome: "failed",
-        problem: `could not be run (${(error as NodeJS.ErrnoException).code ?? messageOf(error)})`,
-      };
+      if (error instanceof StartError) return { outcome: "failed", ...error.fault };
+      const cause = (error as NodeJS.ErrnoException).code ?? messageOf(error);
+      return { outcome: "failed", problem: `could not be run (${cause})` };
     }
   }
 
-  async serve(call: Call): Promise<Served> {
+  explain(fault: ServerFault): ServerFault {
+    return this.#channel?.explain?.(fault) ?? fault;
+  }
+
+  async serve(call: Call): Promise<Answer> {
     call.record.sendTo(this.id, this);
     call.onDispatch?.();
     this.load++;
     try {
-      const reply = await (this.#dialect as Dialect).run(call);
+      const reply = await (this.#channel?.serve?.(call, this.#run) ?? this.#run(call));
       this.proven = true;
-      return { reply, worker: this.id };
+      return { reply, worker: (this.#stateless && this.#options.connector.anywhere) || this.id, by: this };
     } finally {
       this.load--;
       this.#noteFreed();
@@ -156,16 +172,30 @@ export class Worker {
   }
 
   /** A subscription counts as serving its principal, since a server may log or ask about it. */
-  watch(uris: ReadonlySet<string>, principals: Iterable<string>): void {
+  watch(added: readonly string[], removed: readonly string[], principals: Iterable<string>): void {
+    if (!this.alive) return;
     for (const principal of principals) this.#client?.calls.noteServed(principal);
-    this.#dialect?.watch(uris);
+    this.#dialect?.watch(added, removed);
   }
 
   async refusals(uris: readonly string[]): Promise<string[]> {
     return (await this.#dialect?.refusals(uris)) ?? [];
   }
 
-  /** May be called again. It settles when no process is left. */
+  // During a handshake, a refusal is how the dialect is found.
+  retire(): void {
+    if (this.profile) this.#options.events.outdated?.(this);
+  }
+
+  unreachable(): void {
+    if (this.profile) this.#options.events.unreachable?.();
+  }
+
+  interrupted(): void {
+    this.#options.events.interrupted?.(this);
+  }
+
+  /** May be called again. It settles when nothing of the peer is left. */
   async stop(ending = STOPPED): Promise<void> {
     this.#stopped = true;
     await this.connection?.transport.close(ending);
@@ -175,27 +205,29 @@ export class Worker {
     return this.#client?.dialect;
   }
 
-  readonly #openStdio: OpenTransport = (receiver) => {
-    const { spec, env, owner, limits } = this.#options;
-    const launch = { server: spec, env: workerEnvironment(env), owner };
-    const { output } = this;
-    return new StdioTransport(
-      { launcher: this.#launcher, launch, maxLineBytes: () => limits().messageBytes, output },
-      receiver,
-    );
-  };
+  /** A modern server keeps nothing in a session, not even its tasks. */
+  get #stateless(): boolean {
+    return this.#options.connector.opens === "session" && this.profile?.dialect !== "legacy";
+  }
+
+  readonly #run = (call: Call): Promise<Reply> => (this.#dialect as Dialect).run(call);
 
   #becomeReady({ connection, calls }: ServerClient, dialect: Dialect): void {
+    const { connector, events } = this.#options;
     this.#liveness = new LivenessProbe(connection, {
+      replaceable: connector.opens === "process",
       ping: () => dialect.ping(),
+      busy: () => this.load > 0,
       // A server that does one thing at a time reads nothing else while it waits for a person.
       excused: () => calls.awaitsAnswer,
+      stalled: () => events.stalled?.(),
       suspected: () => {
         this.state = "suspect";
+        events.stalled?.();
       },
       cleared: () => {
         this.state = "ready";
-        this.#options.events.freed(this);
+        events.freed?.(this);
       },
     });
     this.state = "ready";
@@ -206,7 +238,7 @@ export class Worker {
   #noteFreed(): void {
     if (this.load > 0) return;
     this.lastUsedAt = performance.now();
-    this.#options.events.freed(this);
+    this.#options.events.freed?.(this);
   }
 
   #ended(ending: Ending): void {
@@ -214,6 +246,6 @@ export class Worker {
     this.state = "ended";
     if (!wasReady) return;
     this.#liveness?.close();
-    this.#options.events.ended(this, ending);
+    this.#options.events.ended?.(this, ending);
   }
 }

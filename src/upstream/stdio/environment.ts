@@ -1,6 +1,4 @@
 import type { ServerSettings } from "../../config/settings.js";
-import type { Caller } from "../../protocol/caller.js";
-import { fillValues } from "../caller-values.js";
 
 export type Environment = Readonly<Record<string, string>>;
 
@@ -24,21 +22,15 @@ const INHERITED = new RegExp(
   "i",
 );
 
-export function workerEnvironment(own: Environment): Environment {
+export function workerEnvironment(own: Environment, unset: readonly string[] = []): Environment {
   // On Windows, Path and PATH are one variable, and of two spellings Node would keep whichever sorts first.
   const fold = (name: string): string => (process.platform === "win32" ? name.toUpperCase() : name);
-  const overridden = new Set(Object.keys(own).map(fold));
+  const overridden = new Set([...Object.keys(own), ...unset].map(fold));
   const inherited = Object.entries(process.env).filter(([name]) => INHERITED.test(name) && !overridden.has(fold(name)));
   return { ...(Object.fromEntries(inherited) as Environment), ...own };
 }
 
-/** Whether a process cannot start before its principal is known, for its variables or for its private home. */
+/** Whether a server's variables hold something of the caller's. */
 export function dependsOnCaller(spec: ServerSettings): boolean {
-  if (spec.sandbox?.lists && spec.isolation === "principal") return true;
   return Object.values(spec.env).some((parts) => parts.some((part) => typeof part !== "string"));
-}
-
-/** The server's own variables, with the caller's identity filled in. */
-export function fillEnvironment(spec: ServerSettings, caller?: Caller): Environment {
-  return fillValues(spec, spec.env, caller);
 }

@@ -8,7 +8,7 @@ export interface Launch {
   readonly server: ServerSettings;
   /** The process's whole environment. */
   readonly env: Environment;
-  /** The principal that the process is started for. A shared worker has none, and nor has a trial start. */
+  /** The principal that the process is for, if its variables or its sandbox depend on them. */
   readonly owner: string | undefined;
 }
 
@@ -19,11 +19,6 @@ export interface ServerProcess extends ChildProcessWithoutNullStreams {
   isOutdated?(): boolean;
 }
 
-/** Its message completes "The server …". */
-export class LaunchError extends Error {}
-
-/** Turns a server's command into a process with three pipes, which leads a process group where there are any. */
-export type Launcher = (launch: Launch) => ServerProcess;
-
-export const launchPlain: Launcher = ({ server: { command, args, cwd }, env }) =>
-  spawnProgram(command, args, { cwd, env, detached: HAS_PROCESS_GROUPS }) as ChildProcessWithoutNullStreams;
+export function launchPlain({ server: { command, args, cwd }, env }: Launch): ServerProcess {
+  return spawnProgram(command, args, { cwd, env, detached: HAS_PROCESS_GROUPS, windowsHide: true }) as ServerProcess;
+}

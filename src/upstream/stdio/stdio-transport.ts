@@ -1,10 +1,9 @@
-import { existsSync } from "node:fs";
-import type { ServerSettings } from "../../config/settings.js";
 import { adoptTree, endTree } from "../../platform/process-tree.js";
 import { quote } from "../../protocol/errors.js";
 import { OUTPUT_LINE_BYTES, type ServerOutput } from "../server-output.js";
 import type { Ending, Outgoing, Receiver, Transport } from "../transport.js";
-import type { Launch, Launcher, ServerProcess } from "./launcher.js";
+import type { Spawn } from "./confinement.js";
+import type { Launch, ServerProcess } from "./launcher.js";
 import { LineReader } from "./line-reader.js";
 import { LineWriter } from "./line-writer.js";
 
@@ -12,7 +11,7 @@ import { LineWriter } from "./line-writer.js";
 const SETTLE_MS = 200;
 
 export interface StdioOptions {
-  readonly launcher: Launcher;
+  readonly spawn: Spawn;
   readonly launch: Launch;
   readonly maxLineBytes: () => number;
   readonly output: ServerOutput;
@@ -28,9 +27,9 @@ export class StdioTransport implements Transport {
   #settling: NodeJS.Timeout | undefined;
   #gone: Promise<void> | undefined;
 
-  constructor({ launcher, launch, maxLineBytes, output }: StdioOptions, receiver: Receiver) {
+  constructor({ spawn, launch, maxLineBytes, output }: StdioOptions, receiver: Receiver) {
     this.#receiver = receiver;
-    const child = launcher(launch);
+    const child = spawn(launch);
     this.#child = child;
     adoptTree(child);
 
@@ -42,7 +41,12 @@ export class StdioTransport implements Transport {
     const keep = (bytes: string): void => output.stderr(bytes);
     this.#stderr = new LineReader(() => OUTPUT_LINE_BYTES, { line: keep, overflow: keep });
 
-    child.on("error", (error) => this.close({ cause: "spawn", description: spawnProblem(launch.server, error) }));
+    child.on("error", ({ code }: NodeJS.ErrnoException) =>
+      this.close({
+        cause: "spawn",
+        description: `needs the command ${quote(launch.server.command)}, which could not be run (${code})`,
+      }),
+    );
     child.on("exit", () => this.#endSoon("exited"));
     child.on("close", () => this.#endNow("exited"));
     // Without a free file descriptor there are no pipes, only the error above.
@@ -98,10 +102,4 @@ export class StdioTransport implements Transport {
     const exit = signalCode ? `was ended by ${signalCode}` : `exited with code ${exitCode}`;
     void this.close({ cause: "exit", description: exitCode === null && signalCode === null ? symptom : exit });
   }
-}
-
-function spawnProblem({ command, cwd }: ServerSettings, error: NodeJS.ErrnoException): string {
-  if (cwd !== undefined && !existsSync(cwd)) return `has the cwd ${quote(cwd)}, which does not exist`;
-  const problems: Record<string, string> = { ENOENT: "was not found", EACCES: "is not executable" };
-  return `needs the command ${quote(command)}, which ${problems[error.code ?? ""] ?? `could not be run (${error.code})`}`;
 }

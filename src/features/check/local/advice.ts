@@ -1,6 +1,8 @@
-import { USUAL_WORKERS } from "../../../upstream/dialects/dialect.js";
 import type { DialectName } from "../../../upstream/upstream.js";
 import type { Advice, Result, Trial } from "../report.js";
+
+/** Enough to keep serving while one is busy or being replaced. */
+const POOL_WORKERS = 2;
 
 /** Settings that are safe for what the trials showed. `tools` is every tool that is listed. */
 export function advise(dialect: DialectName, tools: readonly string[], trials: readonly Trial[]): Advice {
@@ -14,7 +16,6 @@ export function advise(dialect: DialectName, tools: readonly string[], trials: r
   const outside = found("outside", "list", "call");
   const doubtful = found("unknown", "list", "call", "question") || found("failed", "list", "call", "question");
   const proven = untried === 0 && called.size > 0 && !doubtful && !outside && !holdsQuestions;
-  const usual = USUAL_WORKERS[proven ? "modern" : dialect];
 
   const reasons = [
     remembers && "Its state lives in its process. Run one replica, or move the state to a shared store.",
@@ -24,7 +25,7 @@ export function advise(dialect: DialectName, tools: readonly string[], trials: r
       "The gateway takes each answer to the worker that asked; replicas need --advertise-url for that. An open question is lost with its worker.",
     outside &&
       "What it keeps outside its process is shared by all callers. Several workers need that store to be safe for several writers, and replicas must all reach the same one.",
-    !remembers && doubtful && "Some results prove nothing either way, so it gets no more workers than usual.",
+    !remembers && doubtful && "Some results prove nothing either way, so the defaults are the safe choice.",
     !remembers && untried > 0 && `Tools that were not called may keep state: ${untried} of ${tools.length}.`,
     !remembers &&
       !exclusive &&
@@ -34,7 +35,9 @@ export function advise(dialect: DialectName, tools: readonly string[], trials: r
 
   if (exclusive) return { workers: 1, isolation: "shared", reasons };
   if (remembers) return { workers: 1, isolation: "principal", reasons };
-  // stdio does not say whose question it is, so a legacy server can ask only from a process with one caller.
-  if (holdsQuestions && dialect === "legacy") return { workers: usual, isolation: "principal", reasons };
-  return { workers: usual, isolation: proven && dialect !== "legacy" ? "shared" : "auto", reasons };
+  // NEXUS keeps its state in the app.
+  const pooled = proven || dialect === "nexus";
+  return pooled
+    ? { workers: POOL_WORKERS, isolation: "shared", reasons }
+    : { workers: 1, isolation: "principal", reasons };
 }

@@ -7,7 +7,7 @@ import { quote, SetupError } from "../../../protocol/errors.js";
 import { errorCode, type Reply } from "../../../protocol/reply.js";
 import { LATE, withTimeout } from "../../../protocol/with-timeout.js";
 import { frameModern, ownPayload } from "../../../upstream/dialects/modern-framing.js";
-import { frameNexus } from "../../../upstream/dialects/nexus.js";
+import { framingOf } from "../../../upstream/dialects/nexus.js";
 import { dependsOnCaller } from "../../../upstream/stdio/environment.js";
 import { type NamedCall, type Plan, unknownTool } from "../plan.js";
 import { concluded, type Evidence, type TargetReport } from "../report.js";
@@ -129,7 +129,7 @@ async function probeRefusals({ connection, profile: { dialect } }: Instance, war
   };
   if (dialect === "nexus" && (await ask("server/discover", ownPayload(frameModern)))?.kind !== "result")
     warnings.add("meta-placement");
-  const frame = dialect === "nexus" ? frameNexus : frameModern;
+  const frame = framingOf(dialect, connection.server);
   const reply = await ask(UNKNOWN_METHOD, dialect === "legacy" ? paramsPayload(JsonObject.EMPTY) : ownPayload(frame));
   if (!reply || errorCode(reply) !== Code.METHOD_NOT_FOUND) warnings.add("unknown-method");
 }

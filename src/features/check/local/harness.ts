@@ -2,22 +2,23 @@ import type { Limits } from "../../../config/limits-schema.js";
 import type { ServerSettings } from "../../../config/settings.js";
 import { JsonObject } from "../../../json/json-object.js";
 import { type Call, withCallerNamed } from "../../../protocol/call.js";
+import type { Caller } from "../../../protocol/caller.js";
 import { SILENT_LOG } from "../../../protocol/log.js";
 import type { Reply } from "../../../protocol/reply.js";
 import { LATE, withTimeout } from "../../../protocol/with-timeout.js";
+import type { Channel, Link } from "../../../upstream/connector.js";
 import type { Connection } from "../../../upstream/dialects/connection.js";
 import type { Profile } from "../../../upstream/dialects/dialect.js";
 import type { DialectHint } from "../../../upstream/dialects/handshake.js";
 import { Worker } from "../../../upstream/pool/worker.js";
-import { type Environment, fillEnvironment } from "../../../upstream/stdio/environment.js";
+import type { Launcher } from "../../../upstream/stdio/confinement.js";
+import { stdioConnector } from "../../../upstream/stdio/stdio-connector.js";
 import { CHECKER, type Sender } from "../steps.js";
 import type { Warnings } from "../violations.js";
 import { Recorder } from "./recorder.js";
 
 /** What the handshake may spend waiting for a legacy server to ignore the probe. */
 const PROBE_MS = 3000;
-
-const ignore = (): void => {};
 
 /** One process of the server, ready for calls. */
 export interface Instance extends Sender {
@@ -41,6 +42,7 @@ export class Harness {
     readonly spec: ServerSettings,
     readonly limits: Limits,
     readonly warnings: Warnings,
+    readonly launcher?: Launcher,
   ) {
     this.hint = spec.dialect && { dialect: spec.dialect };
   }
@@ -48,14 +50,18 @@ export class Harness {
   async start(): Promise<Instance> {
     const { spec, limits } = this;
     const isModern = (): boolean => this.hint !== undefined && this.hint.dialect !== "legacy";
+    const stdio = stdioConnector(spec, () => limits, this.launcher);
+    const connect = async (link: Link): Promise<Channel> => {
+      const channel = await stdio.connect(link);
+      return { ...channel, open: (receiver) => new Recorder(channel.open, receiver, this.warnings, isModern) };
+    };
     const worker = new Worker({
-      spec,
-      env: standInEnvironment(spec),
-      owner: undefined,
+      server: spec,
+      connector: { ...stdio, connect },
+      caller: stdio.personal ? standInCaller(spec) : undefined,
       limits: () => limits,
       log: SILENT_LOG,
-      events: { ended: ignore, freed: ignore, asked: ignore, questionRefused: ignore, changed: ignore },
-      intercept: (open) => (receiver) => new Recorder(open, receiver, this.warnings, isModern),
+      events: {},
     });
     this.#workers.add(worker);
     const startedAt = performance.now();
@@ -98,14 +104,14 @@ export class Harness {
 }
 
 /** There is no token, so the checker's name stands for the subject and for every claim. */
-function standInEnvironment(spec: ServerSettings): Environment {
+function standInCaller(spec: ServerSettings): Caller {
   const parts = Object.values(spec.env)
     .flat()
     .flatMap((part) => (typeof part === "object" && "file" in part ? part.file : [part]));
   const names = parts.flatMap((part) => (typeof part === "object" && part.caller === "claim" ? [part.name] : []));
-  return fillEnvironment(spec, {
+  return {
     ...CHECKER,
     issuer: spec.issuer ?? CHECKER.issuer,
     claims: Object.fromEntries(names.map((name) => [name, CHECKER.subject])),
-  });
+  };
 }
