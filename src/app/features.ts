@@ -4,6 +4,7 @@ import { audit } from "../features/audit/index.js";
 import { check } from "../features/check/index.js";
 import { login } from "../features/login/index.js";
 import { metrics } from "../features/metrics/index.js";
+import { notify } from "../features/notify/index.js";
 import { pins } from "../features/pins/index.js";
 import { remote } from "../features/remote/index.js";
 import { sandbox } from "../features/sandbox/index.js";
@@ -20,6 +21,7 @@ import { ERRORS } from "../protocol/error-catalogue.js";
 export const FEATURES: readonly Feature[] = [
   // It comes first, so that it hears all that the others do.
   audit,
+  notify,
   tracing,
   metrics,
   tunnel,

@@ -13,7 +13,7 @@ const GUIDES: readonly Topic[] = [
   {
     title: "Keep them safe",
     keys: [
-      ...["ask", "adminPort", "sandbox", "pinTools", "isolation"],
+      ...["ask", "notify", "adminPort", "sandbox", "pinTools", "isolation"],
       ...["validateArguments", "allowRoots", "auditFile", "limits"],
     ],
   },

@@ -67,6 +67,8 @@ export interface Extension extends HttpExtension {
   readonly actions?: Actions;
   /** The routes of the owner's page, wherever that is served. They hold no data, and need no token. */
   readonly page?: FastifyPluginAsync;
+  /** Where the owner can open that page from afar, if they can. */
+  pageUrl?(): string | undefined;
   /** Routes of the admin port that anybody who reaches it may use, under any name. */
   readonly adminRoutes?: FastifyPluginAsync;
   readonly concerns?: readonly Concern[];

@@ -11,7 +11,7 @@ const request = z.object({
   scopes: z.array(z.string()).optional(),
   server: z.string().optional(),
   readOnly: z.boolean().optional(),
-  ttlMs: z.number().optional(),
+  ttlMs: z.number().positive().optional(),
 });
 
 export type InviteRequest = z.output<typeof request>;
@@ -27,6 +27,8 @@ export type LoginActions = { invite: Action<InviteRequest, Invite> };
 export function loginActions(context: ActionContext): LoginActions {
   return {
     invite: change({
+      route: "POST /api/invitations",
+      replies: true,
       input: request,
       widens: () => true,
       run: (input) => invite(context, input),

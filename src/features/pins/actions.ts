@@ -7,18 +7,11 @@ import { ownCall } from "../../protocol/call.js";
 import { NOBODY } from "../../protocol/caller.js";
 import { GatewayError, quote, SetupError } from "../../protocol/errors.js";
 import { TOOLS } from "../../protocol/methods.js";
-import type { ToolChange, ToolPins } from "./tool-pins.js";
+import type { PinReport } from "./format.js";
+import type { ToolPins } from "./tool-pins.js";
 
 /** Less than an owner's command waits for its answer. */
 const LIST_MS = 15_000;
-
-export interface PinReport {
-  readonly server: string;
-  readonly changes: readonly ToolChange[];
-  readonly digest: string;
-  /** Why the changes are only those that callers' lists have shown, if they are. */
-  readonly problem: string | undefined;
-}
 
 const acceptance = z.object({ server: z.string(), digest: z.string().optional() });
 
@@ -29,8 +22,9 @@ export type PinActions = {
 
 export function pinActions(gateway: Gateway, pins: ToolPins): PinActions {
   return {
-    pins: query({ run: () => listPins(gateway, pins) }),
+    pins: query({ route: "GET /api/pins", run: () => listPins(gateway, pins) }),
     acceptPins: change({
+      route: "POST /api/pins",
       input: acceptance,
       widens: () => true,
       run: (input) => acceptPins(gateway, pins, input),

@@ -5,8 +5,8 @@ import { BYTES, type Json, toText } from "../../json/json-text.js";
 import { legible } from "../../json/legible.js";
 import { type OwnerFlags, ownerCommand, printJson, printLines, runningGateway } from "../../owner/terminal.js";
 import { shellWord } from "../../platform/shell.js";
-import type { PinActions, PinReport } from "./actions.js";
-import type { ToolChange } from "./tool-pins.js";
+import type { PinActions } from "./actions.js";
+import type { PinReport, ToolChange } from "./format.js";
 
 export function pinsCommand(): Command {
   const accept = ownerCommand("accept")

@@ -11,9 +11,15 @@ export function start({ gateway, ledger, events, settings }: Host): Extension {
       for (const { name } of pinnedServers(gateway)) gateway.announceTools(name);
     },
   });
+  const withheld = (): string[] => pinnedServers(gateway).flatMap((each) => (pins.withholds(each) ? each.name : []));
   const hidden: Concern = () => {
-    const backend = pinnedServers(gateway).find((each) => pins.withholds(each));
-    return backend && warning(`${backend.name} has new or changed tools, which are hidden. Run: gatehouse pins`);
+    const [name] = withheld();
+    return name !== undefined && warning(`${name} has new or changed tools, which are hidden. Run: gatehouse pins`);
   };
-  return { guard: pins, actions: pinActions(gateway, pins), concerns: [hidden] };
+  return {
+    guard: pins,
+    actions: pinActions(gateway, pins),
+    concerns: [hidden],
+    status: () => ({ withheld: withheld() }),
+  };
 }

@@ -17,6 +17,7 @@ import type { Reply } from "../../protocol/reply.js";
 import { foldKey } from "../../protocol/unambiguous-keys.js";
 import { type Ledger, LedgerError, type RecordKind } from "../../storage/ledger/ledger.js";
 import { serverIdentity } from "../sandbox/read-settings.js";
+import type { Pin, ToolChange } from "./format.js";
 
 const PINS: RecordKind<StoredPins> = "pins";
 const VERSION = 1;
@@ -28,12 +29,6 @@ const SORTED_VALUES = 50_000;
 const SORTED_DEPTH = 256;
 const REMEMBERED = { max: 10_000, maxSize: 16 * 1024 * 1024 };
 
-/** Each `definition` is a JSON object's text, which keeps the digits of its numbers. */
-interface Pin {
-  readonly name: string;
-  readonly definition: string;
-}
-
 interface StoredPins {
   readonly version: number;
   readonly tools: readonly Pin[];
@@ -44,11 +39,6 @@ export interface PinnedServer {
   /** Whether callers may each be shown other definitions. */
   readonly personal: boolean;
   readonly log: Log;
-}
-
-/** A tool that is withheld. `pinned` is missing for a new one. */
-export interface ToolChange extends Pin {
-  readonly pinned: string | undefined;
 }
 
 export interface PinEvent {

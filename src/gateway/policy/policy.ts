@@ -109,6 +109,11 @@ export class Policy {
     return KINDS.some((kind) => this.allowsAny(caller, server, kind));
   }
 
+  /** Whether a server's `includeTools` or `excludeTools` hides a tool from every caller. */
+  hidesTool(server: string, name: string): boolean {
+    return this.#hides(new Use(this.#place(server), "tools", name));
+  }
+
   /** Throws if the name alone settles that the caller may not use it. */
   require(caller: Caller, server: string, kind: Kind, name: string): void {
     if (!this.allows(caller, server, kind, name)) throw this.refusalOf(caller, [server], kind, name);
