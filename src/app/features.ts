@@ -12,6 +12,7 @@ import { search } from "../features/search/index.js";
 import { sse } from "../features/sse/index.js";
 import { status } from "../features/status/index.js";
 import { tracing } from "../features/tracing/index.js";
+import { troubleshooting } from "../features/troubleshooting/index.js";
 import { tunnel } from "../features/tunnel/index.js";
 import { validation } from "../features/validation/index.js";
 import type { Feature } from "../host/feature.js";
@@ -35,6 +36,7 @@ export const FEATURES: readonly Feature[] = [
   sse,
   status,
   check,
+  troubleshooting,
 ];
 
 export const SCHEMA: Schema = composeSchema(FEATURES.flatMap(({ settings }) => settings ?? []));

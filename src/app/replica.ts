@@ -11,6 +11,7 @@ import { Gateway } from "../gateway/gateway.js";
 import type { Extension } from "../host/feature.js";
 import type { Host } from "../host/host.js";
 import { PublicServer } from "../http/public-server.js";
+import { homeLogFile, keepsHomeLogs } from "../log/home-logs.js";
 import { createLogger } from "../log/logger.js";
 import { RefusalFloods } from "../log/refusal-floods.js";
 import { RequestLog } from "../log/request-log.js";
@@ -49,7 +50,8 @@ export interface Replica {
 export async function startReplica(sources: Sources, onTerminal: boolean): Promise<Replica> {
   const { settings: given, notices } = loadSettings(sources);
   requirePrivateHome(given.home);
-  const log = createLogger({ level: given.logLevel, readable: onTerminal });
+  const file = keepsHomeLogs(given) ? homeLogFile(given.home, "gatehouse") : undefined;
+  const log = createLogger({ level: given.logLevel, readable: onTerminal, file });
   // Stopping goes the other way: the listener drains, the servers end, and the features close before the ledger.
   const [foundation, features, servers, listeners] = [new Lifetime(), new Lifetime(), new Lifetime(), new Lifetime()];
   const lifetime = new Lifetime();

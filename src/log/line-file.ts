@@ -1,5 +1,8 @@
-import { closeSync, constants, fstatSync, openSync, readSync } from "node:fs";
+import { closeSync, constants, fstatSync, openSync, readSync, statSync } from "node:fs";
+import { dirname } from "node:path";
+import { makeFolder } from "../platform/files.js";
 import { messageOf } from "../protocol/errors.js";
+import { ROTATE_AT_BYTES, rotate } from "./home-logs.js";
 import { writeUntilFull } from "./standard-error.js";
 
 const FLUSH_MS = 50;
@@ -21,7 +24,9 @@ export class LineFile {
   constructor(
     readonly path: string,
     readonly onLost: (lines: string[], cause: string) => void,
+    readonly rotates = false,
   ) {
+    if (rotates) makeFolder(dirname(path));
     closeSync(openSync(path, APPEND, PRIVATE));
   }
 
@@ -50,6 +55,7 @@ export class LineFile {
     if (bytes.length === 0) return;
     let descriptor: number | undefined;
     try {
+      if (this.rotates) this.#makeRoom(bytes.length);
       descriptor = openSync(this.path, APPEND, PRIVATE);
       if (!resumed && this.#isTorn(descriptor)) bytes = Buffer.concat([Buffer.of(LINE_FEED), bytes]);
       bytes = writeUntilFull(descriptor, bytes);
@@ -63,6 +69,14 @@ export class LineFile {
       this.onLost(bytes.toString().split("\n").filter(Boolean), messageOf(error));
     } finally {
       if (descriptor !== undefined) closeSync(descriptor);
+    }
+  }
+
+  #makeRoom(bytes: number): void {
+    try {
+      if (statSync(this.path).size + bytes > ROTATE_AT_BYTES) rotate(this.path);
+    } catch {
+      // The file was deleted, or is held open. The next batch tries again.
     }
   }
 

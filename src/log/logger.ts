@@ -1,5 +1,7 @@
 import { type Logger, pino } from "pino";
-import { printable } from "../protocol/errors.js";
+import { messageOf } from "../protocol/errors.js";
+import { LineFile } from "./line-file.js";
+import { readableLine } from "./readable.js";
 import { standardError } from "./standard-error.js";
 
 const FLUSH_MS = 20;
@@ -11,6 +13,8 @@ export interface LoggerOptions {
   readonly level: string;
   /** Lines for a person to read, in place of JSON. */
   readonly readable: boolean;
+  /** A file that gets each line too, as JSON, and is rotated. */
+  readonly file?: string | undefined;
 }
 
 /** Collects lines for a moment, so that a busy gateway makes one write for many, and never waits for a reader. */
@@ -19,14 +23,18 @@ class Destination {
   #dropped = 0;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(readonly readable: boolean) {}
+  constructor(
+    readonly readable: boolean,
+    readonly file: LineFile | undefined,
+  ) {}
 
   write(line: string): void {
+    this.file?.append(line.slice(0, -1));
     if (standardError().writableLength > MAX_UNREAD_BYTES) {
       this.#dropped++;
       return;
     }
-    this.#batch += this.readable ? forPeople(line) : line;
+    this.#batch += this.readable ? readableLine(JSON.parse(line)) : line;
     if (this.#batch.length > BATCH_CHARACTERS) this.flush();
     else this.#timer ??= setTimeout(() => this.flush(), FLUSH_MS);
   }
@@ -42,14 +50,17 @@ class Destination {
   }
 }
 
-export function createLogger({ level, readable }: LoggerOptions): Logger {
-  return pino({ level, base: null, formatters: { level: (label) => ({ level: label }) } }, new Destination(readable));
-}
-
-/** Values stay quoted, and no control character gets through, so nobody's text can steer the terminal. */
-function forPeople(line: string): string {
-  const { time, level, msg, ...fields } = JSON.parse(line);
-  const details = Object.entries(fields).map(([key, value]) => ` ${key}=${JSON.stringify(value)}`);
-  const text = `${new Date(time).toTimeString().slice(0, 8)} ${level.padEnd(5)} ${msg}${details.join("")}`;
-  return `${printable(text)}\n`;
+export function createLogger({ level, readable, file }: LoggerOptions): Logger {
+  const options = { level, base: null, formatters: { level: (label: string) => ({ level: label }) } };
+  try {
+    // What the file loses is on standard error.
+    return pino(
+      options,
+      new Destination(readable, file === undefined ? undefined : new LineFile(file, () => {}, true)),
+    );
+  } catch (error) {
+    const log = createLogger({ level, readable });
+    log.warn({ cause: messageOf(error) }, "the home cannot be written, so `logs` and `history` will show nothing");
+    return log;
+  }
 }

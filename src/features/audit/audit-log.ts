@@ -1,6 +1,7 @@
 import type { Logger } from "pino";
 import type { Settings } from "../../config/settings.js";
 import { toText } from "../../json/json-text.js";
+import { homeLogFile, keepsHomeLogs } from "../../log/home-logs.js";
 import { LineFile } from "../../log/line-file.js";
 import type { RefusalSummary, RefusalWriter } from "../../log/refusal-floods.js";
 import { loggedName, roundedDuration } from "../../log/request-log.js";
@@ -21,7 +22,9 @@ export class AuditLog implements RefusalWriter {
   /** Each running call's arguments, written as members of its entry. */
   readonly #arguments = new WeakMap<RequestRecord, string>();
   #settings: Settings["audit"];
-  #file: LineFile | undefined;
+  /** The file that the settings name, and the one that `history` reads. */
+  #named: LineFile | undefined;
+  #inHome: LineFile | undefined;
   #now = 0;
   #time = "";
 
@@ -31,18 +34,24 @@ export class AuditLog implements RefusalWriter {
   }
 
   /** Throws, and changes nothing, if the file cannot be written. With no file, nothing is recorded. */
-  use({ auditFile, audit }: Settings): void {
-    const file = auditFile === undefined ? undefined : this.#open(auditFile);
-    this.#settings = auditFile === undefined ? undefined : (audit ?? {});
-    if (file?.path === this.#file?.path) return;
+  use(settings: Settings): void {
+    const { auditFile, audit, home } = settings;
+    const named = auditFile === undefined ? undefined : this.#open(auditFile);
+    this.#settings = audit;
+    if (keepsHomeLogs(settings)) this.#inHome ??= this.#openInHome(home);
+    if (named?.path === this.#named?.path) return;
     // The reload that turns the log off, or moves it, is the last entry of the old file.
-    this.record({ event: "reload", outcome: "ok" });
-    this.flush();
-    this.#file = file;
+    this.#named?.append(this.#lineOf({ event: "reload", outcome: "ok" }));
+    this.#named?.close();
+    this.#named = named;
+  }
+
+  get #isOn(): boolean {
+    return this.#named !== undefined || this.#inHome !== undefined;
   }
 
   started({ record, meta, params }: Call): void {
-    if (!this.#file) return;
+    if (!this.#isOn) return;
     record.traceId ??= traceIdIn(meta.string("traceparent"));
     const given = this.#settings?.arguments ? params.get("arguments") : undefined;
     if (given === undefined) return;
@@ -55,7 +64,7 @@ export class AuditLog implements RefusalWriter {
   finished(record: RequestRecord): void {
     const { caller, method, outcome } = record;
     // Metadata, preflights and notifications do nothing that a reviewer asks about.
-    if (!this.#file || (outcome === "ok" && (caller === undefined || record.status === 202))) return;
+    if (!this.#isOn || (outcome === "ok" && (caller === undefined || record.status === 202))) return;
     const claims = caller?.claims ?? {};
     const entry = JSON.stringify({
       version: VERSION,
@@ -82,7 +91,7 @@ export class AuditLog implements RefusalWriter {
       durationMs: roundedDuration(record),
     });
     const given = this.#arguments.get(record);
-    this.#file.append(given ? `${entry.slice(0, -1)},${given}}` : entry);
+    this.#append(given ? `${entry.slice(0, -1)},${given}}` : entry);
   }
 
   summarized(summary: RefusalSummary): void {
@@ -91,18 +100,38 @@ export class AuditLog implements RefusalWriter {
 
   /** Adds an entry that is not about a request. */
   record(entry: AuditEntry): void {
-    this.#file?.append(JSON.stringify({ version: VERSION, time: this.#timestamp(), ...entry }));
+    if (this.#isOn) this.#append(this.#lineOf(entry));
   }
 
   flush(): void {
-    this.#file?.close();
+    this.#named?.close();
+    this.#inHome?.close();
+  }
+
+  #lineOf(entry: AuditEntry): string {
+    return JSON.stringify({ version: VERSION, time: this.#timestamp(), ...entry });
+  }
+
+  #append(line: string): void {
+    this.#named?.append(line);
+    this.#inHome?.append(line);
+  }
+
+  readonly #onLost = (entries: string[], cause: string): void =>
+    this.#log.error({ cause, entries }, "the audit log could not be written, so its entries are here");
+
+  #openInHome(home: string): LineFile | undefined {
+    try {
+      return new LineFile(homeLogFile(home, "audit"), this.#onLost, true);
+    } catch {
+      // The log has said that the home cannot be written.
+      return undefined;
+    }
   }
 
   #open(path: string): LineFile {
     try {
-      return new LineFile(path, (entries, cause) =>
-        this.#log.error({ cause, entries }, "the audit log could not be written, so its entries are here"),
-      );
+      return new LineFile(path, this.#onLost);
     } catch (error) {
       throw new SetupError(
         `the audit log cannot be written (${messageOf(error)}). Name a file in a folder that the gateway may write to.`,

@@ -4,6 +4,8 @@ import { settings } from "./settings.js";
 
 export const audit: Feature = {
   settings,
+  help: { topic: "Look", about: "list the calls and the decisions so far" },
+  commands: { history: async () => (await import("./commands.js")).historyCommand() },
   enabled: ({ auditFile, configFile }) => auditFile !== undefined || configFile !== undefined,
   start,
   // A file that cannot be written must not stand in the way of a revocation.

@@ -1,6 +1,7 @@
 import type { FeatureSettings } from "../../config/feature-settings.js";
 import { absolutePath } from "../../config/located.js";
 import { group, oneOrMore, setting, text, toggle } from "../../config/values.js";
+import { keepsHomeLogs } from "../../log/home-logs.js";
 
 const details = group({
   claims: setting(oneOrMore(text).optional(), "The claims of the caller's token to add to each entry."),
@@ -28,8 +29,9 @@ declare module "../../config/settings.js" {
 export const settings: FeatureSettings = {
   ...declared,
 
-  derive({ auditFile, logFiles }, { given, diagnostics }) {
-    if (given.has("audit") && !given.has("auditFile"))
+  derive(settings, { given, diagnostics }) {
+    const { auditFile, logFiles } = settings;
+    if (given.has("audit") && !given.has("auditFile") && !keepsHomeLogs(settings))
       diagnostics.error(given.get("audit"), 'The audit log has no file. Add "auditFile", or give --audit-file.');
     const path = auditFile && absolutePath(given.get("auditFile")?.origin.folder ?? "", auditFile);
     return path ? { auditFile: path, logFiles: [...logFiles, path] } : undefined;

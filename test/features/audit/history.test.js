@@ -1,0 +1,55 @@
+import { appendFileSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { fixture, runGatehouse, startGateway, tempDir, writeConfig } from "../../support/index.js";
+
+const ODD = "eve\x1b[2J\u009b";
+
+function serveHome(config) {
+  const home = tempDir();
+  writeConfig({ mcpServers: { notes: fixture(), files: fixture() }, ...config }, join(home, "config.json"));
+  return startGateway({ home });
+}
+
+test("history lists calls and decisions with no gateway, filters them, and shows no argument or control character", async () => {
+  const gateway = await serveHome({ policy: [{ tools: ["echo", "add"] }, { effect: "ask", tools: ["add"] }] });
+  const history = async (...flags) => (await runGatehouse(["history", ...flags], gateway)).stdout;
+  const rows = async (...flags) =>
+    JSON.parse(await history("--json", ...flags)).map(({ time, ...row }) => Object.values(row).join(" "));
+  const [ann, eve] = await Promise.all(["ann", ODD].map((subject) => gateway.client("modern", { subject })));
+  await ann.list("tools");
+  await ann.call("notes__echo", { text: "private words" });
+  await eve.call("files__pid");
+  const reply = ann.call("files__add", { a: 1, b: 2 });
+  const { approvalId } = await gateway.log.waitFor({ msg: /waits for approval/ });
+  await runGatehouse(["approve", approvalId], gateway);
+  await reply;
+  await gateway.stop();
+  const file = join(gateway.home, "logs/audit.jsonl");
+  appendFileSync(
+    file,
+    '{"event":"requ\n{"time":"2020-01-01T00:00:00Z","event":"approval","subject":"old","server":"notes","name":"add","outcome":"denied"}\n',
+  );
+
+  expect((await rows("--since", "1h")).sort()).toEqual([
+    "ann files add approved",
+    "ann files add ok",
+    "ann notes echo ok",
+    `${ODD} files pid refused`,
+  ]);
+  expect(await rows("--server", "notes")).toEqual(["ann notes echo ok", "old notes add denied"]);
+  expect(await rows("--subject", "ann", "--server", "notes")).toEqual(["ann notes echo ok"]);
+  expect(((await history()) + (await history("--json"))).replaceAll("\n", "")).not.toMatch(/\p{Cc}/u);
+  expect(readFileSync(file, "utf8")).not.toContain("private words");
+});
+
+test("the home's audit log keeps arguments on request, and is kept beside one that the settings name", async () => {
+  const named = join(tempDir(), "audit.jsonl");
+  const gateway = await serveHome({ audit: { arguments: true } });
+  await (await gateway.client()).call("notes__echo", { text: "first" });
+  const again = await gateway.restart({ flags: ["--audit-file", named] });
+  await (await again.client()).call("notes__echo", { text: "second" });
+  await again.stop();
+  expect(readFileSync(join(gateway.home, "logs/audit.jsonl"), "utf8")).toMatch(/first.*second/s);
+  expect(JSON.parse((await runGatehouse(["history", "--json", "--audit-file", named])).stdout)).toHaveLength(1);
+});
