@@ -1,22 +1,26 @@
-import { statSync, unwatchFile, watchFile } from "node:fs";
+import { statSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
+import * as z from "zod";
+import { readText } from "../config/config-file.js";
 import { isPassingFault } from "../config/diagnostics.js";
 import { type Loaded, loadSettings, type Sources } from "../config/load-settings.js";
 import type { Settings } from "../config/settings.js";
 import type { SandboxDefault } from "../features/sandbox/sandbox-default.js";
 import type { Gateway } from "../gateway/gateway.js";
-import { type Action, change } from "../owner/actions.js";
+import { type Action, change, query } from "../owner/actions.js";
+import { digestOf, type EditActions, type ReloadOutcome } from "../owner/config-editor.js";
 import type { Events } from "../owner/events.js";
-import { exposuresOf } from "../owner/exposure.js";
+import { type Exposure, exposuresOf } from "../owner/exposure.js";
 import { type Concern, warning } from "../owner/health.js";
 import { warningsFor } from "../owner/warnings.js";
-import { messageOf, quote } from "../protocol/errors.js";
+import { FileWatcher } from "../platform/file-watcher.js";
+import { messageOf, quote, SetupError } from "../protocol/errors.js";
 import type { Log } from "../protocol/log.js";
 import { withTimeout } from "../protocol/with-timeout.js";
 
-const POLL_MS = 300;
 const RETRY_MS = 2000;
 const START_WAIT_MS = 5000;
+const DIGEST = z.object({ digest: z.string() });
 const REFUSED = "the configuration was not reloaded, and the old one stays in force";
 
 interface ReloaderParts {
@@ -31,64 +35,72 @@ interface ReloaderParts {
   readonly log: Log;
 }
 
-export interface ReloadOutcome {
-  readonly applied: boolean;
-  /** What the log says of it, for the owner who asked. */
-  readonly lines: readonly string[];
-}
-
 /** Reads the configuration file again when it changes or is asked to. A file with any mistake changes nothing. */
 export class Reloader {
   /** Whether the file as last read was refused. */
   refused = false;
   /** Why a changed file waits for the owner, while one does. */
   held: string | undefined;
-  readonly #watched: string | undefined;
+  /** The text of the file that is in force. */
+  #text: string | undefined;
   /** Asked whenever settings are applied too, since a server that has replaced a link leaves no link to find. */
   #exposure: string | undefined;
   #retry: NodeJS.Timeout | undefined;
+  readonly #watcher = new FileWatcher((files) => this.#hear(files));
 
   constructor(
     private readonly sources: Sources,
     private readonly parts: ReloaderParts,
   ) {
-    const { configFile, watch } = parts.gateway.routes.settings;
-    this.#watched = watch ? configFile : undefined;
-    if (!this.#watched) return;
-    this.#exposure = exposureOf(parts.gateway.routes.settings);
-    // Polling follows an editor's rename and a swapped symbolic link, which a watch on the file would lose.
-    watchFile(this.#watched, { interval: POLL_MS, persistent: false }, this.#changed);
-    if (this.#changedSinceRead(this.#watched)) this.#changed();
+    const { settings } = parts.gateway.routes;
+    if (settings.configFile === undefined) return;
+    this.#follow(settings);
+    this.#text = this.#textInForce(settings.configFile);
+    if (this.#text === undefined && settings.watch) this.#changed();
   }
 
-  /** It waits a while for the servers that it has started, since how they fare is part of the outcome. */
-  readonly action: Action<void, ReloadOutcome> = change({
-    run: async () => {
-      const { applied, lines } = this.#reload();
-      if (!applied) return { applied, lines };
-      await withTimeout(this.parts.settle(), START_WAIT_MS);
-      const warnings = this.parts.gateway.status().flatMap(({ name, state, failure }) => {
-        if (state === "failing") return `Warning: the server ${quote(name)} ${failure}.`;
-        return state === "starting" ? `The server ${quote(name)} is still starting.` : [];
-      });
-      return { applied, lines: [...lines, ...warnings] };
-    },
-    // A reload is audited as it happens, whether this action, a signal or the file has caused it.
-    audit: () => [],
-  });
+  // A reload is audited as it happens, whether an action, a signal or the file has caused it.
+  readonly actions: EditActions & { reload: Action<void, ReloadOutcome> } = {
+    reload: change({
+      run: async () => {
+        const { applied, lines } = this.#reload();
+        if (!applied) return { applied, lines };
+        return { applied, lines: [this.#summary(), ...lines, ...(await this.#settle())] };
+      },
+      audit: () => [],
+    }),
+    configuration: query({
+      input: DIGEST,
+      run: ({ digest }) => {
+        const exposure = this.#exposed();
+        const differs = exposure !== undefined && digest !== digestOf(this.#text ?? "");
+        return { file: this.#running.configFile, held: differs ? heldBecause(exposure) : this.held };
+      },
+    }),
+    applyEdit: change({
+      input: DIGEST,
+      run: ({ digest }) => this.#reload(() => this.#editedText(digest)),
+      audit: () => [],
+    }),
+    settle: query({ run: () => this.#settle() }),
+  };
 
   readonly concerns: readonly Concern[] = [
     () => this.refused && warning("The configuration file has a mistake, and was not reloaded"),
     () => this.held !== undefined && warning(this.held),
   ];
 
-  #reload(): ReloadOutcome {
+  get #running(): Settings {
+    return this.parts.gateway.routes.settings;
+  }
+
+  /** The lines of an applied reload are its warnings. */
+  #reload(read = this.#fileText): ReloadOutcome {
     const { gateway, setRevoked, reconfigure, log } = this.parts;
-    const running = gateway.routes.settings;
-    if (running.configFile === undefined)
-      return { applied: true, lines: ["The gateway was started with no configuration file, so nothing has changed."] };
+    if (this.#running.configFile === undefined) return { applied: true, lines: [] };
     try {
-      const { settings, notices, waiting } = this.#read();
+      const text = read();
+      const { settings, notices, waiting } = this.#load(text);
       const { servers, revoked } = settings;
       reconfigure(settings);
       setRevoked(revoked);
@@ -96,15 +108,15 @@ export class Reloader {
       this.#audit("ok");
       this.refused = false;
       this.held = undefined;
-      this.#exposure = exposureOf(settings);
+      this.#text = text;
+      this.#follow(settings);
       const warnings = [...notices, ...warningsFor(settings)];
       for (const warning of warnings) log.warn({}, warning);
       if (waiting.length > 0) log.warn({ settings: waiting }, "some changed settings take effect only after a restart");
       const names = servers.map(({ name }) => name);
       log.info({ servers: names }, "configuration reloaded");
       if (waiting.length > 0) warnings.push(`these take effect only after a restart: ${waiting.join(", ")}.`);
-      const done = `Reloaded ${running.configFile}. Its servers are: ${names.join(", ") || "none"}.`;
-      return { applied: true, lines: [done, ...warnings.map((warning) => `Warning: ${warning}`)] };
+      return { applied: true, lines: warnings.map((warning) => `Warning: ${warning}`) };
     } catch (error) {
       this.#audit("failed");
       this.#refuse(error);
@@ -114,17 +126,53 @@ export class Reloader {
 
   close(): void {
     clearTimeout(this.#retry);
-    if (this.#watched) unwatchFile(this.#watched, this.#changed);
+    this.#watcher.close();
+  }
+
+  #summary(): string {
+    const { configFile, servers } = this.#running;
+    if (configFile === undefined) return "The gateway was started with no configuration file, so nothing has changed.";
+    return `Reloaded ${configFile}. Its servers are: ${servers.map(({ name }) => name).join(", ") || "none"}.`;
+  }
+
+  /** How the servers that a reload has started fare is part of its outcome. */
+  async #settle(): Promise<string[]> {
+    await withTimeout(this.parts.settle(), START_WAIT_MS);
+    return this.parts.gateway.status().flatMap(({ name, state, failure }) => {
+      if (state === "failing") return `Warning: the server ${quote(name)} ${failure}.`;
+      return state === "starting" ? `The server ${quote(name)} is still starting.` : [];
+    });
+  }
+
+  #follow(settings: Settings): void {
+    const { watch, configFile = "", companionFiles, secretFiles } = settings;
+    this.#exposure = exposureOf(settings, "the configuration");
+    if (watch) this.#watcher.follow([configFile, ...companionFiles, ...secretFiles]);
+  }
+
+  #exposed(): string | undefined {
+    this.#exposure ??= exposureOf(this.#running, "the configuration");
+    return this.#exposure;
   }
 
   #audit(outcome: "ok" | "failed" | "held"): void {
     this.parts.events.emit("audit", { event: "reload", outcome });
   }
 
-  #read(): Loaded {
+  readonly #fileText = (): string => readText(this.#running.configFile as string);
+
+  /** A caller may have written the file again since the owner's edit. */
+  #editedText(digest: string): string {
+    const text = this.#fileText();
+    if (digestOf(text) === digest || this.#exposed() === undefined) return text;
+    throw new SetupError("another program has changed the file at the same time.");
+  }
+
+  #load(configText: string): Loaded {
     clearTimeout(this.#retry);
-    const { gateway, sandboxDefault } = this.parts;
-    const loaded = loadSettings(this.sources, gateway.routes.settings);
+    const { sandboxDefault } = this.parts;
+    const flags = { ...this.sources.flags, config: this.#running.configFile };
+    const loaded = loadSettings({ ...this.sources, flags, configText }, this.#running);
     return { ...loaded, settings: sandboxDefault.apply(loaded.settings) };
   }
 
@@ -136,10 +184,23 @@ export class Reloader {
     if (isPassingFault(error)) this.#retry = setTimeout(this.#changed, RETRY_MS).unref();
   }
 
+  #hear(files: readonly string[]): void {
+    if (files.every((file) => this.#running.secretFiles.includes(file))) this.#keysChanged();
+    else this.#changed();
+  }
+
+  /** A new key reaches its server whatever has become of the configuration file. */
+  #keysChanged(): void {
+    const exposure = exposureOf(this.#running, "a file of keys");
+    const [text, refused] = [this.#text, this.refused];
+    if (exposure !== undefined) this.#hold(exposure);
+    else if (this.held === undefined && text !== undefined && this.#reload(() => text).applied) this.refused = refused;
+  }
+
   readonly #changed = (): void => {
-    this.#exposure ??= exposureOf(this.parts.gateway.routes.settings);
-    if (this.#exposure === undefined) this.#reload();
-    else this.#hold(this.#exposure);
+    const exposure = this.#exposed();
+    if (exposure === undefined) this.#reload();
+    else this.#hold(exposure);
   };
 
   /** A caller may have written the file, so only what takes access away is applied. */
@@ -147,7 +208,8 @@ export class Reloader {
     const { gateway, setRevoked, log } = this.parts;
     const running = gateway.routes.settings;
     try {
-      const { settings: given, waiting } = this.#read();
+      const text = this.#fileText();
+      const { settings: given, waiting } = this.#load(text);
       const merge = (key: "tokens" | "subjects"): string[] => [
         ...new Set([...given.revoked[key], ...running.revoked[key]]),
       ];
@@ -158,27 +220,35 @@ export class Reloader {
       this.held = undefined;
       const whole = waiting.length === 0 && isDeepStrictEqual(given, settings);
       this.#audit(whole ? "ok" : "held");
-      if (whole) return;
+      if (whole) {
+        this.#text = text;
+        return;
+      }
     } catch (error) {
       this.#refuse(error);
     }
-    this.held = `The configuration file has changed, and waits for SIGHUP or "gatehouse reload", because ${exposure}. Read the file first`;
+    this.held = heldBecause(exposure);
     log.warn({}, this.held);
   }
 
-  /** The file was read early in start-up, and the watch sees only what happens from now on. */
-  #changedSinceRead(file: string): boolean {
+  /** The file was read early in start-up. Gives undefined if it has changed since, which no watch has seen. */
+  #textInForce(file: string): string | undefined {
     try {
-      if (statSync(file).ctimeMs < performance.timeOrigin) return false;
-      const { settings, waiting } = this.#read();
-      return waiting.length > 0 || !isDeepStrictEqual(settings, this.parts.gateway.routes.settings);
+      const text = readText(file);
+      if (statSync(file).ctimeMs < performance.timeOrigin) return text;
+      const { settings, waiting } = this.#load(text);
+      return waiting.length === 0 && isDeepStrictEqual(settings, this.#running) ? text : undefined;
     } catch {
       // It could be read before, and the reload will say what is wrong with it now.
-      return true;
+      return undefined;
     }
   }
 }
 
-function exposureOf(settings: Settings): string | undefined {
-  return exposuresOf(settings).find(({ what }) => what === "the configuration")?.cause;
+function heldBecause(exposure: string): string {
+  return `The configuration file has changed, and waits for SIGHUP or "gatehouse reload", because ${exposure}. Read the file first`;
+}
+
+function exposureOf(settings: Settings, guarded: Exposure["what"]): string | undefined {
+  return exposuresOf(settings).find(({ what }) => what === guarded)?.cause;
 }

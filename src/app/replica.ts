@@ -100,7 +100,7 @@ export async function startReplica(sources: Sources, onTerminal: boolean): Promi
       }),
     );
     for (const concern of [reloader.concerns, ...collect("concerns")].flat()) health.add(concern);
-    const own = { ...statusActions(host, extensions, admin), ...accessActions(host, host), reload: reloader.action };
+    const own = { ...statusActions(host, extensions, admin), ...accessActions(host, host), ...reloader.actions };
     for (const each of [own, ...collect("actions")]) actions.add(each);
 
     await http.listen(extensions);

@@ -6,7 +6,7 @@ import type { ServerRecord } from "../owner/status-format.js";
 import { columns, type OwnerFlags, ownerCommand, printJson, printLines, runningGateway } from "../owner/terminal.js";
 import { SetupError } from "../protocol/errors.js";
 
-type CoreActions = StatusActions & AccessActions & { reload: Reloader["action"] };
+type CoreActions = StatusActions & AccessActions & Reloader["actions"];
 
 const HEADINGS = ["ID", "SUBJECT", "CLIENT", "SCOPES", "LAST SEEN", "EXPIRES"];
 

@@ -45,18 +45,17 @@ export function readText(file: string): string {
   }
 }
 
-/** Reads JSON, or TOML or YAML if the name says so. Gives undefined, with an error, if there is no object in it. */
-export function readConfigFile(
-  file: string,
-  namedAt: Place | undefined,
-  diagnostics: Diagnostics,
-): Located | undefined {
+export function readOrReport(file: string, namedAt: Place | undefined, diagnostics: Diagnostics): string | undefined {
   try {
-    return parseConfigFile(file, readText(file), diagnostics);
+    return readText(file);
   } catch (error) {
-    if (!(error instanceof SetupError)) throw error;
-    return void diagnostics.error(namedAt, error.message, error);
+    return void diagnostics.error(namedAt, messageOf(error), error);
   }
+}
+
+export function readConfigFile(file: string, diagnostics: Diagnostics): Located | undefined {
+  const text = readOrReport(file, undefined, diagnostics);
+  return text === undefined ? undefined : parseConfigFile(file, text, diagnostics);
 }
 
 export function formatOf(file: string, text: string): "json" | "toml" | "yaml" {
@@ -64,6 +63,7 @@ export function formatOf(file: string, text: string): "json" | "toml" | "yaml" {
   return /\.toml$/i.test(file) ? "toml" : /\.ya?ml$/i.test(file) ? "yaml" : "json";
 }
 
+/** Reads JSON, or TOML or YAML if the name says so. Gives undefined, with an error, if there is no object in it. */
 export function parseConfigFile(file: string, text: string, diagnostics: Diagnostics): Located | undefined {
   const parse = { json: parseJson, toml: parseToml, yaml: parseYaml }[formatOf(file, text)];
   const root = parse(file, text, diagnostics);

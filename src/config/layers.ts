@@ -1,7 +1,7 @@
 import { existsSync, statSync } from "node:fs";
 import { companionsOf } from "./clients/places.js";
 import { type Entry, translateFile, translateServers } from "./clients/translate.js";
-import { parseConfigFile, readConfigFile } from "./config-file.js";
+import { parseConfigFile, readConfigFile, readOrReport } from "./config-file.js";
 import type { Diagnostics } from "./diagnostics.js";
 import { check, type ReadContext, strictMembers } from "./fields.js";
 import { absolutePath, formatPath, homeConfigFile, homeOf, Located, type Path } from "./located.js";
@@ -104,6 +104,14 @@ export function limitsFrom(pairs: readonly string[]): Record<string, string> {
   return Object.fromEntries(pairs.map((pair) => splitPair(String(pair))).map(([name, value = ""]) => [name, value]));
 }
 
+/** The file that the flag or the variable names, or else the home's. */
+export function configFileOf({ flags, env }: Sources): string {
+  return absolutePath(
+    process.cwd(),
+    String(flags.config ?? (env.GATEHOUSE_CONFIG?.trim() || homeConfigFile(homeOf(env)))),
+  );
+}
+
 /** Throws if the file cannot be read, since all that follows would only mislead. */
 export function readLayers(sources: Sources, context: ReadContext): Layers {
   const { schema, env, command = [], configText } = sources;
@@ -117,15 +125,12 @@ export function readLayers(sources: Sources, context: ReadContext): Layers {
   const passed = translateServers(options, [], client)?.map((entry) => migrateEntry(entry, diagnostics));
 
   const [named] = valuesOf(layers, "config");
-  const path = named ? check(config, named, diagnostics) : homeConfigFile(homeOf(env));
-  if (path === undefined) throw diagnostics.toError();
+  if (named && check(config, named, diagnostics) === undefined) throw diagnostics.toError();
+  const path = configFileOf(sources);
   if (!named && (command.length > 0 || passed || !existsSync(path)))
     return { layers, entries: passed, companionFiles: [] };
-  const configFile = absolutePath(process.cwd(), path);
-  const file =
-    configText === undefined
-      ? readConfigFile(configFile, named, diagnostics)
-      : parseConfigFile(configFile, configText, diagnostics);
+  const text = configText ?? readOrReport(path, named, diagnostics);
+  const file = text === undefined ? undefined : parseConfigFile(path, text, diagnostics);
   if (!file) throw diagnostics.toError();
 
   const companionFiles = companionsOf(file, client);
@@ -139,7 +144,7 @@ export function readLayers(sources: Sources, context: ReadContext): Layers {
 export function readCompanions(files: readonly string[], diagnostics: Diagnostics): Located[] {
   return files
     .filter((file) => existsSync(file) && statSync(file).size > 0)
-    .flatMap((file) => readConfigFile(file, undefined, diagnostics) ?? []);
+    .flatMap((file) => readConfigFile(file, diagnostics) ?? []);
 }
 
 /** What each layer says of a key, strongest first. */
