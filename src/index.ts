@@ -2,8 +2,7 @@ import { SCHEMA } from "./app/features.js";
 import { startReplica } from "./app/replica.js";
 import type { Options } from "./config/settings.js";
 import { endpointPath } from "./http/endpoints.js";
-import { mintAdminToken } from "./owner/admin-token.js";
-import { giveOwnerToken, giveToken, TOKEN_MS, type TokenRequest } from "./owner/tokens.js";
+import { giveLookOnlyToken, giveOwnerToken, giveToken, type TokenRequest } from "./owner/tokens.js";
 import { SetupError } from "./protocol/errors.js";
 
 const HOLDER = "a program";
@@ -40,7 +39,7 @@ export async function startGateway({ command, secret, ...flags }: GatewayOptions
     throw new SetupError("option secret must be text, of 32 bytes or more.");
   const env = secret === undefined ? process.env : { ...process.env, GATEHOUSE_SECRET: secret };
   const { host, admin, ready, close } = await startReplica({ schema: SCHEMA, flags, command, env }, false);
-  const { http, address, secrets, log } = host;
+  const { http, address, log } = host;
   await ready.catch(async (error: unknown) => {
     await close();
     throw error;
@@ -53,7 +52,7 @@ export async function startGateway({ command, secret, ...flags }: GatewayOptions
     adminUrl: admin?.url,
     token: (request) => giveToken(host, HOLDER, request),
     ownerToken: () => giveOwnerToken(host, HOLDER),
-    adminToken: () => mintAdminToken(secrets, TOKEN_MS),
+    adminToken: () => giveLookOnlyToken(host, HOLDER),
     async stop() {
       await close();
       log.flush();

@@ -1,4 +1,4 @@
-import { Revocations } from "../auth/tokens/revocations.js";
+import { Grants } from "../auth/grants.js";
 import { PublicAddress } from "../config/public-address.js";
 import type { Cli, OfflineHost } from "../host/host.js";
 import { createLogger } from "../log/logger.js";
@@ -17,10 +17,10 @@ export const offline: Cli["offline"] = async (settings, work) => {
   const lifetime = new Lifetime();
   try {
     const log = createLogger({ level: "silent", readable: true });
-    const { ledger } = lifetime.own(await openStorage(settings, log));
-    const revocations = lifetime.own(new Revocations({ ...settings, ledger, log }));
+    const storage = lifetime.own(await openStorage(settings, log));
+    const [{ ledger }, grants] = [storage, new Grants(storage, settings.revoked)];
     const host: OfflineHost = {
-      ...{ env: process.env, log, ledger, revocations, events: new Events(), address: new PublicAddress(settings) },
+      ...{ env: process.env, log, ledger, grants, events: new Events(), address: new PublicAddress(settings) },
       settings: () => settings,
       // A revocation needs no secret, and must not fail for want of one.
       get secrets() {
@@ -30,7 +30,6 @@ export const offline: Cli["offline"] = async (settings, work) => {
     const actions = new ActionTable(host.events);
     actions.add(accessActions(host));
     for (const feature of FEATURES) actions.add(lifetime.own(await feature.offline?.(host))?.actions ?? {});
-    await revocations.ready;
     return await work(actions.as("command"));
   } finally {
     await lifetime.close();

@@ -1,7 +1,7 @@
 import type { Logger } from "pino";
+import { Grants } from "../auth/grants.js";
 import { usesEmbeddedIssuer } from "../auth/issuers/token-verifier.js";
 import { Authenticator } from "../auth/tokens/authenticator.js";
-import { Revocations } from "../auth/tokens/revocations.js";
 import { HopSender } from "../cluster/hop-sender.js";
 import { loadSettings, type Sources } from "../config/load-settings.js";
 import { PublicAddress } from "../config/public-address.js";
@@ -92,8 +92,7 @@ export async function startReplica(sources: Sources, onTerminal: boolean): Promi
       new Reloader(sources, {
         ...{ gateway, sandboxDefault, log, events: host.events },
         settle: () => pools.settled(),
-        setRevoked: (revoked) =>
-          host.authenticator ? host.authenticator.setRevoked(revoked) : host.revocations.configure(revoked),
+        setRevoked: (revoked) => host.grants.configure(revoked),
         reconfigure(next) {
           for (const reconfigure of collect("reconfigure")) reconfigure(next);
         },
@@ -131,15 +130,16 @@ async function openCore(options: CoreOptions, foundation: Lifetime, servers: Lif
   const collect: Host["collect"] = (kind) => extensions.map((each) => each[kind]).filter((each) => each != null);
   const secrets = loadSecrets(settings);
   const address = new PublicAddress(settings);
-  const { store, ledger } = foundation.own(await openStorage(settings, log));
+  const storage = foundation.own(await openStorage(settings, log));
+  const { store, ledger } = storage;
+  const grants = new Grants(storage, settings.revoked);
   const hop = foundation.own(new HopSender(new Sealer(secrets, "hop"), settings.advertiseUrl, log));
 
   const issuers = usesEmbeddedIssuer(settings) ? undefined : await import("../auth/issuers/external-issuers.js");
   const external = issuers && new issuers.ExternalIssuers(settings, log);
   const authenticator = foundation.own(
-    settings.auth ? new Authenticator({ ...settings, secrets, ledger, log, external }) : undefined,
+    settings.auth ? new Authenticator({ ...settings, secrets, grants, log, external }) : undefined,
   );
-  const revocations = authenticator?.revocations ?? foundation.own(new Revocations({ ...settings, ledger, log }));
 
   const gateway: Gateway = servers.own(
     new Gateway(settings, {
@@ -151,6 +151,7 @@ async function openCore(options: CoreOptions, foundation: Lifetime, servers: Lif
   const shared = { log, secrets, address, store, hop, gateway, authenticator, settings: () => gateway.routes.settings };
   const http = new PublicServer({
     ...shared,
+    ledger,
     scopesFor: (name) => gateway.routes.policy.scopesFor(name),
     backendOf: (name) => gateway.routes.backends.get(name),
   });
@@ -158,16 +159,10 @@ async function openCore(options: CoreOptions, foundation: Lifetime, servers: Lif
   const health = new Health(() => gateway.routes.backends);
   health.add(() => http.tracker.draining && warning("Shutting down"));
   health.add(() => http.certificate?.concern);
-  health.add(() => {
-    const problem = authenticator?.revocations.problem;
-    return problem !== undefined && { level: "failing", text: `Every token is refused. ${problem}` };
-  });
-  health.add(() => ledger.shared && ledger.problem && warning(ledger.problem.message));
 
   const actions = new ActionTable(events);
-  const host = { ...shared, env, onTerminal, ledger, revocations, events, http, health, actions, collect };
-  await revocations.ready;
-  if (authenticator) servers.own(keepAccess(host, authenticator, gateway));
+  const host = { ...shared, env, onTerminal, ledger, grants, events, http, health, actions, collect };
+  servers.own(keepAccess(host, storage));
   return host;
 }
 

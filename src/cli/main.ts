@@ -19,7 +19,7 @@ const CORE: readonly Feature[] = [
     help: { topic: "Give access", about: "make a token, list who has access, or end it" },
     commands: {
       token: async (cli) => (await import("./token-command.js")).tokenCommand(cli),
-      access: async () => (await import("./owner-commands.js")).accessCommand(),
+      access: async () => (await import("./access-command.js")).accessCommand(),
       revoke: async (cli) => (await import("./revoke-command.js")).revokeCommand(cli),
     },
   },

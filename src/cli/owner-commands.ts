@@ -1,14 +1,11 @@
 import type { Command } from "commander";
 import type { Reloader } from "../app/reloader.js";
-import type { AccessActions } from "../owner/access-actions.js";
 import type { StatusActions } from "../owner/status-actions.js";
 import type { ServerRecord } from "../owner/status-format.js";
 import { columns, type OwnerFlags, ownerCommand, printJson, printLines, runningGateway } from "../owner/terminal.js";
 import { SetupError } from "../protocol/errors.js";
 
-type CoreActions = StatusActions & AccessActions & Reloader["actions"];
-
-const HEADINGS = ["ID", "SUBJECT", "CLIENT", "SCOPES", "LAST SEEN", "EXPIRES"];
+type CoreActions = StatusActions & Reloader["actions"];
 
 export function statusCommand(): Command {
   return ownerCommand("status")
@@ -37,30 +34,6 @@ export function reloadCommand(): Command {
       if (!applied) throw new SetupError(lines.join("\n"));
       printLines(...lines);
     });
-}
-
-export function accessCommand(): Command {
-  return ownerCommand("access")
-    .description("list the sign-ins and tokens that are still good, and who has called lately")
-    .option("--json", "print them as JSON")
-    .action(async (flags: OwnerFlags) => {
-      const rows = await (await runningGateway<CoreActions>(flags)).ask("access");
-      if (flags.json) return printJson(rows);
-      if (rows.length === 0) return printLines("No sign-in or token is recorded, and nobody has called lately.");
-      const cells = rows.map(({ id, subject, client, scopes, created, lastSeen, expires, kind }) => [
-        id,
-        subject,
-        kind === "owner" ? `${client} (owner's token)` : (client ?? "-"),
-        scopes.join(" ") || "-",
-        (kind === "token" || kind === "owner") && lastSeen === created ? "-" : minuteOf(lastSeen),
-        minuteOf(expires),
-      ]);
-      printLines(...columns([HEADINGS, ...cells]));
-    });
-}
-
-function minuteOf(time: string): string {
-  return `${time.slice(0, 16)}Z`;
 }
 
 function detailOf({ state, failure, workers, calls }: ServerRecord): string {

@@ -1,6 +1,7 @@
 import { text } from "node:stream/consumers";
 import type { Command } from "commander";
-import type { RevocationTarget } from "../auth/tokens/revocation-file.js";
+import type { RevocationTarget } from "../auth/grants.js";
+import { EMBEDDED_ISSUER } from "../auth/issuers/embedded-issuer.js";
 import { loadSettings, type Sources } from "../config/load-settings.js";
 import { homeOf } from "../config/located.js";
 import type { Settings } from "../config/settings.js";
@@ -36,43 +37,67 @@ export function revokeCommand(cli: Cli): Command {
       .action(async (flags: Flags, command: Command): Promise<void> => {
         if (command.args.length > 0) throw new SetupError(NOT_AN_ARGUMENT);
         const given = await targetOf(flags);
-        const outcomes = await revokeEverywhere(cli, settingsOf(cli, flags), given, flags.port);
-        const { target } = outcomes[0] as Revocation;
-        const places = [...new Set(outcomes.flatMap((each) => each.places))];
-        const lists = outcomes.flatMap(({ matched }) => (matched ? [matched] : []));
-        const matched = lists.length > 0 ? new Set(lists.flat().map(({ id }) => id)).size : undefined;
-        const unshared = outcomes.find((each) => each.unshared)?.unshared;
-        const what =
-          "id" in target
-            ? `the token or sign-in ${quote(target.id)}`
-            : `all tokens that ${quote(target.subject)} holds`;
-        printLines(`Revoked ${what}, for every gateway that reads ${places.join(" or ")}.`, matchesOf(matched));
-        if (unshared) throw new SetupError(`it may not have reached every gateway yet: ${unshared}`);
+        const { outcomes, failure } = await revokeEverywhere(cli, settingsOf(cli, flags), given, flags.port);
+        report(outcomes, failure);
       })
   );
 }
 
-function matchesOf(count: number | undefined): string {
-  if (count === undefined) return "The list of access could not be read, so the matches were not counted.";
-  const typo = count === 0 ? " If you expected some, check the spelling, and give an id in full." : "";
-  return `It matched ${count} ${count === 1 ? "row" : "rows"} of \`gatehouse access\`.${typo}`;
+interface Outcome extends Revocation {
+  /** Whether a running gateway gave it. */
+  readonly running: boolean;
 }
 
-/** Tells each gateway that runs, and the ledger itself where none answers or Redis is named. */
+/** Tells each gateway that runs, and the ledger itself where none has stored it, or none uses the Redis that is named. */
 async function revokeEverywhere(
   cli: Cli,
   settings: Settings,
-  target: RevocationTarget,
+  given: RevocationTarget,
   port?: number,
-): Promise<Revocation[]> {
+): Promise<{ outcomes: Outcome[]; failure: string | undefined }> {
   const gateways = await ControlClient.all<AccessActions>(settings.home, port, WAIT_MS);
-  const answers = await Promise.allSettled(gateways.map((gateway) => gateway.ask("revoke", target)));
-  const outcomes = answers.flatMap((answer) => (answer.status === "fulfilled" ? answer.value : []));
-  const failure = answers.find((answer) => answer.status === "rejected");
-  const shared = settings.redisUrl === undefined || outcomes.some(({ places }) => places.includes("Redis"));
-  if (outcomes.length > 0 && !failure && shared) return outcomes;
-  const direct = await cli.offline<AccessActions, Revocation>(settings, (owner) => owner.ask("revoke", target));
-  return [...outcomes, { ...direct, unshared: direct.unshared ?? (failure && messageOf(failure.reason)) }];
+  const answers = await Promise.allSettled(gateways.map((gateway) => gateway.ask("revoke", given)));
+  const outcomes = answers.flatMap((answer) =>
+    answer.status === "fulfilled" ? { ...answer.value, running: true } : [],
+  );
+  const rejected = answers.find((answer) => answer.status === "rejected");
+  const stored = outcomes.some(({ shared, unsaved }) => shared || (!unsaved && settings.redisUrl === undefined));
+  if (!stored) {
+    const target = outcomes[0]?.target ?? given;
+    const direct = await cli.offline<AccessActions, Revocation>(settings, (owner) => owner.ask("revoke", target));
+    outcomes.push({ ...direct, running: false });
+  }
+  return { outcomes, failure: rejected && messageOf(rejected.reason) };
+}
+
+function report(outcomes: readonly Outcome[], failure: string | undefined): void {
+  const { target } = outcomes[0] as Outcome;
+  const { shared, unsaved } = outcomes.findLast((each) => each.shared) ?? (outcomes.at(-1) as Outcome);
+  const running = outcomes.some((each) => each.running);
+  if (unsaved && !running && !shared) throw new SetupError(`nothing was revoked. ${unsaved}`);
+
+  const what =
+    "id" in target ? `the token or sign-in ${quote(target.id)}` : `all tokens that ${quote(target.subject)} holds`;
+  const count = new Set(outcomes.flatMap(({ matched }) => matched.map(({ id }) => id))).size;
+  if (count > 0)
+    printLines(`Revoked ${what}.`, `It matched ${count} ${count === 1 ? "row" : "rows"} of \`gatehouse access\`.`);
+  else if (outcomes.some(({ seen }) => seen)) printLines(`Revoked ${what}.`);
+  else {
+    printLines(
+      "That matches nothing in `gatehouse access`. If you expected a match, check the spelling, and give an id in full.",
+      `It is recorded all the same, so a gateway refuses ${what}.`,
+    );
+  }
+  if (unsaved) {
+    const where = shared ? "on this machine, and reaches the other replicas" : "in the running gateway, and is saved";
+    throw new SetupError(`it holds ${where} as soon as the ledger can be written. ${unsaved}`);
+  }
+  if (failure) throw new SetupError(`it may not have reached every gateway yet: ${failure}`);
+  if (outcomes.some(({ unreached }) => unreached)) {
+    throw new SetupError(
+      "it holds on this replica, but the other replicas were not reached, since there is no Redis. Run this on each of them, or give them --redis-url.",
+    );
+  }
 }
 
 /** A mistake in the settings never stands in the way of a revocation. */
@@ -93,6 +118,7 @@ function settingsOf({ schema }: Cli, { redisUrl, publicUrl }: Flags): Settings {
 
 async function targetOf({ subject, id }: Flags): Promise<RevocationTarget> {
   if (subject !== undefined && id !== undefined) throw new SetupError("Give either --subject or --id, not both.");
+  if ((subject ?? id) === "") throw new SetupError("The subject or token id to revoke is empty.");
   const given = subject ?? id ?? "";
   if (/eyJ[\w-]+\.eyJ/.test(given) || ownerTokenId(given)) throw new SetupError(NOT_AN_ARGUMENT);
   if (subject !== undefined) return { subject };
@@ -112,7 +138,7 @@ async function pipedTokenId(): Promise<string> {
   try {
     const claims = decodeJwt(token);
     // A login's token stands for its sign-in, whose client would otherwise just get another.
-    id = isText(claims.lid) && isText(claims.sid) ? claims.sid : tokenIdOf(claims);
+    id = claims.iss === EMBEDDED_ISSUER && isText(claims.sid) ? claims.sid : tokenIdOf(claims);
   } catch {
     throw new SetupError("Standard input does not hold a JWT. Revoke an opaque token at its issuer, or use --subject.");
   }

@@ -2,21 +2,20 @@ import { Command, Option } from "commander";
 import { usesEmbeddedIssuer } from "../auth/issuers/token-verifier.js";
 import { addSettingFlags, collect, givenFlags } from "../config/flags.js";
 import { loadSettings, type Sources } from "../config/load-settings.js";
-import type { Settings } from "../config/settings.js";
 import type { Cli } from "../host/host.js";
-import { adminUrlOf, mintAdminToken, statusLink } from "../owner/admin-token.js";
+import { adminUrlOf, statusLink } from "../owner/admin-token.js";
 import { CLIENTS, type ClientName, connectionName, foreignToken } from "../owner/client-configs.js";
 import { durationOf, scopesOf } from "../owner/terminal.js";
 import { TokenMinter } from "../owner/token-minter.js";
-import { endpointUrl, localUser, TOKEN_HOURS } from "../owner/tokens.js";
+import { endpointUrl, localUser, serversOf, TOKEN_HOURS } from "../owner/tokens.js";
 import { SetupError } from "../protocol/errors.js";
-import { loadSecrets } from "../secrets/secret.js";
 
 interface TokenFlags {
   readonly subject?: string;
   readonly scope?: string[];
   readonly ttl: string;
   readonly server?: string;
+  readonly only?: string[];
   readonly readOnly?: true;
   readonly for?: ClientName;
   readonly admin?: true;
@@ -43,10 +42,11 @@ export function tokenCommand(cli: Cli): Command {
     .option("--scope <scopes>", "scopes, with spaces between them (repeatable)", collect)
     .option("--ttl <duration>", "how long it lasts", `${TOKEN_HOURS}h`)
     .option("--read-only", "let it call only the tools that declare readOnlyHint")
+    .option("--only <servers>", "let it use only these servers, with commas between them", collect)
     .option("--server <name>", "make it for /servers/<name>/mcp alone, not for /mcp")
     .addOption(forClient.choices(Object.keys(CLIENTS)))
-    .addOption(admin.conflicts(["subject", "scope", "server", "for", "readOnly"]))
-    .addOption(owner.conflicts(["scope", "server", "for", "readOnly", "admin"]));
+    .addOption(admin.conflicts(["subject", "scope", "only", "server", "for", "readOnly"]))
+    .addOption(owner.conflicts(["scope", "only", "server", "for", "readOnly", "admin"]));
   return addSettingFlags(command, cli.schema, ["publicUrl", "port", "config"]).action(async (flags: TokenFlags) => {
     const given = givenFlags(command, cli.schema);
     const {
@@ -64,15 +64,23 @@ async function printoutFor(cli: Cli, sources: Sources, flags: TokenFlags): Promi
   const { subject, scope, ttl, server } = flags;
   const ttlMs = durationOf("--ttl", ttl);
   const given = loadSettings(sources).settings;
-  if (flags.admin) return adminPrintout(given, ttlMs);
   const minter = await TokenMinter.open(sources, given, cli.offline);
   const { settings, warnings } = minter;
-  if (flags.owner) {
-    const token = await minter.issueForOwner({ subject, ttlMs });
-    return { text: token, hint: pageHint(minter.gateway?.adminUrl, token), warnings };
+  if (flags.owner || flags.admin) {
+    const token = await minter.issueForOwner({ subject, ttlMs, readOnly: flags.admin });
+    const adminUrl = minter.gateway?.adminUrl ?? (settings.adminPort && adminUrlOf(settings, settings.adminPort));
+    const hint = adminUrl ? `Or open ${statusLink(adminUrl, token)}` : "Paste it into the status page.";
+    return { text: token, hint, warnings };
   }
   const scopes = scopesOf(scope);
-  const request = { subject: subject ?? localUser(), scopes, ttlMs, server, readOnly: flags.readOnly };
+  const request = {
+    subject: subject ?? localUser(),
+    scopes,
+    ttlMs,
+    server,
+    readOnly: flags.readOnly,
+    only: serversOf(flags.only),
+  };
   if (flags.for === undefined) {
     if (subject === undefined) throw new SetupError("say who the token is for, with --subject <name>.");
     return { text: await minter.issue(request, "gatehouse token"), warnings };
@@ -85,14 +93,4 @@ async function printoutFor(cli: Cli, sources: Sources, flags: TokenFlags): Promi
     hint: embedded ? `${client.use} The token lasts ${ttl}; --ttl changes that.` : client.use,
     warnings,
   };
-}
-
-function adminPrintout(settings: Settings, ttlMs: number): Printout {
-  const token = mintAdminToken(loadSecrets(settings), ttlMs);
-  const { adminPort } = settings;
-  return { text: token, hint: pageHint(adminPort ? adminUrlOf(settings, adminPort) : undefined, token) };
-}
-
-function pageHint(adminUrl: string | null | undefined, token: string): string {
-  return adminUrl ? `Or open ${statusLink(adminUrl, token)}` : "Paste it into the status page.";
 }

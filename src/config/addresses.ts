@@ -73,15 +73,3 @@ export function canonicalIssuer(name: string): string {
 export function sameIssuer(one: string, other: string): boolean {
   return canonicalIssuer(one) === canonicalIssuer(other);
 }
-
-/** A user or password that is not valid percent-encoding was not encoded at all, and is taken as it stands. */
-export function readRedisUrl(text: string): string | undefined {
-  const url = /^rediss?:\/\//.test(text) ? toUrl(text) : undefined;
-  if (!url) return undefined;
-  try {
-    decodeURIComponent(`${url.username}:${url.password}`);
-    return text;
-  } catch {
-    return text.replace(/\/\/[^/]*@/, (credentials) => credentials.replaceAll("%", "%25"));
-  }
-}

@@ -108,6 +108,9 @@ function readTopLevel({ schema, command = [] }: Sources, found: Layers, reading:
     secret: readSecret("GATEHOUSE_SECRET", reading),
     secretPath: env.GATEHOUSE_SECRET_FILE && absolutePath(process.cwd(), env.GATEHOUSE_SECRET_FILE),
     previousSecret: readSecret("GATEHOUSE_PREVIOUS_SECRET", reading) || undefined,
+    previousSecretPath:
+      env.GATEHOUSE_PREVIOUS_SECRET_FILE && absolutePath(process.cwd(), env.GATEHOUSE_PREVIOUS_SECRET_FILE),
+    sentinelPassword: readSecret("GATEHOUSE_SENTINEL_PASSWORD", reading) || undefined,
     allowHosts: plain.allowHost ?? [],
     allowOrigins: plain.allowOrigin ?? [],
     drainDelayMs: plain.drainDelay ?? 0,

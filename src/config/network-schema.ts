@@ -1,12 +1,5 @@
-import {
-  DEFAULT_PORT,
-  readAllowedHost,
-  readBaseUrl,
-  readListenHost,
-  readOrigin,
-  readProxyRange,
-  readRedisUrl,
-} from "./addresses.js";
+import { DEFAULT_PORT, readAllowedHost, readBaseUrl, readListenHost, readOrigin, readProxyRange } from "./addresses.js";
+import { readRedisUrl } from "./redis-url.js";
 import { choice, count, duration, oneOrMore, setting, text, textAs, toggle } from "./values.js";
 
 const listenHost = textAs(
@@ -68,7 +61,7 @@ export const deployment = {
   redisUrl: setting(
     textAs(
       readRedisUrl,
-      "Write a redis:// or rediss:// URL, with any special character in its password percent-encoded.",
+      "Write a redis:// or rediss:// URL, or redis+sentinel://HOST:PORT,HOST:PORT/NAME, with any special character in its password percent-encoded.",
     ).optional(),
     "Share quotas, notifications and the ledger between replicas through this Redis or Valkey.",
     { flag: "<url>" },

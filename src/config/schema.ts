@@ -49,6 +49,9 @@ const CORE_VARIABLES = {
   GATEHOUSE_PREVIOUS_SECRET_FILE: "A file that holds the previous secret.",
   GATEHOUSE_HOME:
     "The folder for the gateway's own files: its secret, ledger and control socket. By default ~/.gatehouse.",
+  GATEHOUSE_SENTINEL_PASSWORD:
+    "The password of the sentinels that --redis-url names. The one in the URL is that of Redis.",
+  GATEHOUSE_SENTINEL_PASSWORD_FILE: "A file that holds that password.",
   GATEHOUSE_INTROSPECTION_SECRET: "The client secret for token introspection. It wins over introspection.clientSecret.",
   GATEHOUSE_INTROSPECTION_SECRET_FILE: "A file that holds that client secret.",
 };

@@ -104,6 +104,9 @@ export interface Settings extends Omit<Checked<typeof coreKeys & OfFeatures<"key
   readonly secretPath?: string | undefined;
   /** Still opens tokens and seals during a rotation, but makes none. */
   readonly previousSecret?: string | undefined;
+  readonly previousSecretPath?: string | undefined;
+  /** That of the sentinels themselves, where `redisUrl` names any. */
+  readonly sentinelPassword?: string | undefined;
   /** In lower case, without a port. */
   readonly allowHosts: readonly string[];
   /** As a browser writes them in `Origin`. */

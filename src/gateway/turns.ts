@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { KeyedQueue } from "../protocol/keyed-queue.js";
 
 /** How long a piece of work on the event loop may keep other callers waiting. */
 const SLICE_MS = 10;
@@ -6,26 +7,6 @@ const SLICE_MS = 10;
 const FEW_ITEMS = 50;
 /** A turn of the event loop that is over so soon has had nothing to do. */
 const IDLE_TURN_MS = 0.05;
-
-/** Runs the jobs of each key one at a time, in the order in which they came. */
-export class KeyedQueue {
-  readonly #latest = new Map<string, Promise<unknown>>();
-
-  /** Settles when the jobs that a key has so far have ended. Gives undefined if there are none. */
-  backlogOf(key: string): Promise<void> | undefined {
-    return this.#latest.get(key)?.then(ignore, ignore);
-  }
-
-  async run<T>(key: string, job: () => Promise<T>): Promise<T> {
-    const outcome = this.#latest.get(key)?.then(job, job) ?? job();
-    this.#latest.set(key, outcome);
-    try {
-      return await outcome;
-    } finally {
-      if (this.#latest.get(key) === outcome) this.#latest.delete(key);
-    }
-  }
-}
 
 /** Runs jobs one at a time. Principals take turns, so nobody waits for more than one job of each other principal. */
 export class Turns {

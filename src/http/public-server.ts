@@ -32,6 +32,7 @@ export interface PublicServerOptions extends EndpointOptions, Pick<HopRouteOptio
   readonly authenticator: Authenticator | undefined;
   readonly secrets: Secrets;
   readonly store: Store;
+  readonly ledger: { readonly ready: boolean };
   readonly hop: HopSender;
   readonly log: Log;
 }
@@ -149,7 +150,10 @@ export class PublicServer {
     // Probes come by an address too.
     app.get("/healthz", (_request, reply) => reply.send({ status: "ok" }));
     app.get("/readyz", (_request, reply) => {
-      const status = tracker.draining ? "draining" : gateway.ready ? "ready" : "no worker is ready";
+      const lacking = !this.options.ledger.ready
+        ? "the ledger has not been read"
+        : !gateway.ready && "no worker is ready";
+      const status = tracker.draining ? "draining" : lacking || "ready";
       return status === "ready" ? reply.send({ status }) : reply.code(503).header("retry-after", 1).send({ status });
     });
     app.register(async (guarded) => {

@@ -1,20 +1,32 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
-import { type IssuedToken, recordToken, shareRevocation } from "../auth/tokens/access-records.js";
-import { type RevocationTarget, revocationFile, revoke } from "../auth/tokens/revocation-file.js";
+import type { NewGrant, RevocationTarget } from "../auth/grants.js";
+import { usesEmbeddedIssuer } from "../auth/issuers/token-verifier.js";
 import { GatewayError, messageOf } from "../protocol/errors.js";
-import { accessTo, type Running } from "./access-list.js";
+import { listAccess, type Running } from "./access-list.js";
 import { type Action, type ActionContext, change, query } from "./actions.js";
 import type { AccessRow } from "./status-format.js";
 
 export interface Revocation {
   /** The id of an outside issuer's subject stands for that subject. */
   readonly target: RevocationTarget;
-  /** The rows of `access` that it ends, if they could be read. */
-  readonly matched: readonly AccessRow[] | undefined;
-  /** Where it is recorded. */
-  readonly places: readonly string[];
-  /** Why it has not reached the other replicas yet. */
-  readonly unshared?: string | undefined;
+  /** The rows of `access` that it ends. */
+  readonly matched: readonly AccessRow[];
+  /** Whether it ends a token that has been used here, though no row has its id. */
+  readonly seen: boolean;
+  /** Whether it is in Redis, or will be. */
+  readonly shared: boolean;
+  /** Why it holds only in this process so far. */
+  readonly unsaved?: string | undefined;
+  /** Whether there are other replicas, and no way to tell them. */
+  readonly unreached: boolean;
+}
+
+/** What the ledger keeps of a token that has just been made. */
+export interface IssuedToken {
+  readonly id: string;
+  readonly terms: NewGrant;
+  readonly expires: number;
 }
 
 export type AccessActions = {
@@ -25,55 +37,59 @@ export type AccessActions = {
 
 /** These work with no gateway running too. */
 export function accessActions(context: ActionContext, running?: Running): AccessActions {
+  const { grants } = context;
   return {
-    access: query({ route: "GET /api/access", run: () => accessTo(context, running) }),
+    access: query({
+      route: "GET /api/access",
+      run: () => grants.refresh().then(() => listAccess(context, running)),
+    }),
     revoke: change({
       route: "DELETE /api/access/:id",
-      input: z.union([z.object({ id: z.string() }), z.object({ subject: z.string() })]),
+      input: z.union([z.object({ id: z.string().min(1) }), z.object({ subject: z.string().min(1) })]),
+      widens: () => false,
       async run(target, { tokenId }) {
-        const rows = await accessTo(context, running).catch(() => undefined);
+        await grants.refresh().catch(() => {});
+        const rows = listAccess(context, running);
         // The page offers only rows, so there an unknown id is a list that has gone stale.
-        if (tokenId !== undefined && rows && !rows.some((row) => matches(row, target))) {
+        if (tokenId !== undefined && !rows.some((row) => matches(row, target))) {
           const problem = "No sign-in or token has that id. It may have expired or been revoked.";
           throw new GatewayError("route_unknown", problem, { remedy: "Look at the list again." });
         }
-        return revokeAccess(context, target, rows);
+        return revoke(context, running, target, rows);
       },
-      audit: ({ matched }, target) => ({ event: "revocation", subject: matched?.[0]?.subject, ...target }),
+      audit: ({ matched }, target) => ({ event: "revocation", subject: matched[0]?.subject, ...target }),
     }),
     recordToken: change({
       input: z.custom<IssuedToken>(),
-      run: (token) => recordToken(context.ledger, token),
-      audit: (_result, { id, value: { subject, scopes, owner } }) => ({ event: "token", id, subject, scopes, owner }),
+      run: async ({ id, terms, expires }) => void (await grants.record(id, terms, expires, { insist: true })),
+      audit(_result, { id, terms: { kind, subject, scopes, readOnly, only } }) {
+        return { event: "token", id, subject, scopes, readOnly, only, owner: kind === "owner" || undefined };
+      },
     }),
   };
 }
 
-/** Revokes in the home's `revoked.jsonl`, and in Redis where there is one. */
-async function revokeAccess(
-  { settings, ledger, revocations }: ActionContext,
+async function revoke(
+  { settings, ledger, grants }: ActionContext,
+  running: Running | undefined,
   given: RevocationTarget,
-  rows: readonly AccessRow[] | undefined,
+  rows: readonly AccessRow[],
 ): Promise<Revocation> {
-  const { home } = settings();
-  const outside = rows?.find((row) => row.kind === "subject" && matches(row, given));
+  const outside = rows.find((row) => row.kind === "subject" && matches(row, given));
   const target = outside ? { subject: outside.subject } : given;
-  const matched = rows?.filter((row) => matches(row, target));
-  try {
-    revoke(home, target);
-  } catch (error) {
-    // A replica's home may be read-only, and then Redis is enough.
-    if (!ledger.shared) throw error;
-    await shareRevocation(ledger, target, Date.now());
-    return { target, matched, places: ["Redis"] };
+  const seen = grants.seenBy(Infinity).some((grant) => {
+    const named = "id" in target ? grant.tokenId === target.id : grant.subject === target.subject;
+    return named && !grants.hasEnded(grant);
+  });
+  const unsaved = await grants.revoke(target).then(() => undefined, messageOf);
+  if (running && "subject" in target && !usesEmbeddedIssuer(settings())) {
+    // Other issuers date a token by the second, so one from the rest of this second would count as revoked.
+    const nextSecond = Math.floor(grants.revokedAt(target.subject) / 1000) * 1000 + 1000;
+    await sleep(Math.min(Math.max(nextSecond - Date.now(), 0), 1000) + 1);
   }
-  const unshared = await revocations.refresh().then(() => undefined, messageOf);
-  return {
-    target,
-    matched,
-    places: [revocationFile(home), ...(ledger.shared && !unshared ? ["Redis"] : [])],
-    unshared,
-  };
+  const matched = rows.filter((row) => matches(row, target));
+  const unreached = !ledger.shared && settings().advertiseUrl !== undefined;
+  return { target, matched, seen, shared: ledger.shared, unsaved, unreached };
 }
 
 function matches(row: AccessRow, target: RevocationTarget): boolean {

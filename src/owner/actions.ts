@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { Revocations } from "../auth/tokens/revocations.js";
+import type { Grants } from "../auth/grants.js";
 import type { PublicAddress } from "../config/public-address.js";
 import type { Settings } from "../config/settings.js";
 import { GatewayError, quote, SetupError } from "../protocol/errors.js";
@@ -58,7 +58,7 @@ export interface ActionContext {
   readonly address: PublicAddress;
   readonly secrets: Secrets;
   readonly ledger: Ledger;
-  readonly revocations: Revocations;
+  readonly grants: Grants;
   readonly events: Events;
 }
 

@@ -1,15 +1,11 @@
 import type { FastifyInstance, FastifyPluginAsync, FastifyRequest } from "fastify";
 import { createApp, listen } from "../http/fastify-app.js";
 import { HostGuard } from "../http/host-guard.js";
-import { GatewayError, quote, SetupError } from "../protocol/errors.js";
+import { GatewayError, quote } from "../protocol/errors.js";
 import type { Log } from "../protocol/log.js";
 import type { ActionContext, ActionTable, Actor } from "./actions.js";
-import { adminUrlOf, isAdminToken, openOwnerToken } from "./admin-token.js";
+import { adminUrlOf, ownerOf } from "./admin-token.js";
 import { explain, pageRoutes, refuse } from "./page-routes.js";
-
-const GET_A_TOKEN = {
-  remedy: "Get one with `gatehouse token --owner`, or with `gatehouse token --admin` to look only.",
-};
 
 export interface AdminServerOptions extends ActionContext {
   readonly actions: ActionTable;
@@ -66,19 +62,9 @@ export class AdminServer {
     }
   }
 
-  #authenticate({ headers }: FastifyRequest): Actor {
-    const { secrets, revocations } = this.options;
-    const token = /^bearer +(\S+)$/i.exec(headers.authorization ?? "")?.[1];
-    if (token === undefined)
-      throw new GatewayError("token_missing", "This needs an admin's or owner's token.", GET_A_TOKEN);
-    if (isAdminToken(secrets, token)) return { role: "view", by: "admin-token" };
-    const owner = openOwnerToken(secrets, token);
-    const problem = "That is not an admin token or an owner's token of this gateway, or it has expired.";
-    if (!owner) throw new GatewayError("token_invalid", problem, GET_A_TOKEN);
-    if (revocations.problem !== undefined) throw new SetupError(`Every token is refused. ${revocations.problem}`);
-    const revoked = revocations.why(owner);
-    if (revoked !== undefined) throw new GatewayError("token_revoked", revoked, GET_A_TOKEN);
-    return { role: "owner", by: "owner-token", tokenId: owner.id };
+  async #authenticate({ headers }: FastifyRequest): Promise<Actor> {
+    const { grant, role } = await ownerOf(this.options, headers.authorization);
+    return { role, by: role === "owner" ? "owner-token" : "admin-token", tokenId: grant.id };
   }
 }
 

@@ -1,5 +1,5 @@
+import { keyIdsOf } from "../auth/grant-records.js";
 import { usesEmbeddedIssuer } from "../auth/issuers/token-verifier.js";
-import { keyIdsOf } from "../auth/tokens/access-records.js";
 import type { Gateway } from "../gateway/gateway.js";
 import { endpointPath } from "../http/endpoints.js";
 import { PRODUCT } from "../protocol/product.js";
@@ -7,6 +7,7 @@ import { type Action, type ActionContext, query } from "./actions.js";
 import { type Health, verdictOf } from "./health.js";
 import { serverRecords } from "./server-records.js";
 import type { GatewayStatus } from "./status-format.js";
+import { namesOf } from "./tokens.js";
 
 /** What a token must have for this gateway to take it. */
 export interface Issuing {
@@ -15,6 +16,7 @@ export interface Issuing {
   readonly adminUrl: string | null;
   readonly embedded: boolean;
   readonly keyIds: readonly string[];
+  readonly servers: readonly string[];
 }
 
 export type StatusActions = { status: Action<void, GatewayStatus>; issuing: Action<void, Issuing> };
@@ -55,6 +57,7 @@ export function statusActions(
         adminUrl: admin?.url ?? null,
         embedded: settings().auth && usesEmbeddedIssuer(settings()),
         keyIds: keyIdsOf(secrets),
+        servers: namesOf(settings()),
       }),
     }),
   };

@@ -56,10 +56,18 @@ export interface Verdict {
 /** One line of `gatehouse access`. Nothing in it is a credential. */
 export interface AccessRow {
   readonly id: string;
-  readonly kind: "sign-in" | "token" | "owner" | "subject";
+  /** "token", "owner", "subject" for one of an outside issuer, or a feature's own, such as "sign-in". */
+  readonly kind: string;
   readonly subject: string;
   readonly client: string | null;
+  /** Where its client went back to after signing in. */
+  readonly host: string | null;
   readonly scopes: readonly string[];
+  readonly readOnly: boolean;
+  /** The only servers that it may use, or null for all. */
+  readonly only: readonly string[] | null;
+  /** It is from release 0.2, and until it is used a copy of the home could forge it. */
+  readonly unbound: boolean;
   readonly created: string;
   /** The same as `created` until it is used. */
   readonly lastSeen: string;

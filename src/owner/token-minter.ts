@@ -1,14 +1,13 @@
-import type { IssuedToken } from "../auth/tokens/access-records.js";
 import { DEFAULT_PORT } from "../config/addresses.js";
 import type { Sources } from "../config/load-settings.js";
 import type { Settings } from "../config/settings.js";
-import { messageOf } from "../protocol/errors.js";
+import { messageOf, SetupError } from "../protocol/errors.js";
 import { loadSecrets } from "../secrets/secret.js";
 import type { AccessActions } from "./access-actions.js";
 import type { OwnerClient } from "./actions.js";
 import { ControlClient, severalGateways } from "./control-client.js";
 import type { Issuing, StatusActions } from "./status-actions.js";
-import { describeToken, issueOwnerToken, issueToken, type TokenRequest } from "./tokens.js";
+import { issueOwnerToken, issueToken, type NewToken, type OwnerTokenRequest, type TokenRequest } from "./tokens.js";
 
 const WAIT_MS = 3000;
 
@@ -52,26 +51,23 @@ export class TokenMinter {
 
   /** `client` is what `gatehouse access` will call its holder. */
   async issue(request: TokenRequest, client: string): Promise<string> {
-    const token = await issueToken(this.settings, request);
-    const issued = describeToken(token, client, loadSecrets(this.settings));
+    const made = await issueToken(this.settings, client, request, this.gateway?.servers);
     if (this.gateway?.embedded === false)
       this.warnings.push("the running gateway takes no embedded token, since it has --issuer or --no-auth.");
     if (this.gateway?.awaitsTunnel)
       this.warnings.push("the tunnel has no URL yet, and this token ends when it has. Make another then.");
-    await this.#record(issued);
-    return token;
+    return this.#record(made);
   }
 
-  async issueForOwner(request: { subject: string | undefined; ttlMs: number }): Promise<string> {
-    const { token, issued } = issueOwnerToken(loadSecrets(this.settings), "gatehouse token", request);
+  async issueForOwner(request: OwnerTokenRequest): Promise<string> {
+    const made = issueOwnerToken(loadSecrets(this.settings), "gatehouse token", request);
     if (this.gateway?.adminUrl === null)
       this.warnings.push("the running gateway has no status page. Start it with --admin-port.");
-    await this.#record(issued);
-    return token;
+    return this.#record(made);
   }
 
-  async #record(issued: IssuedToken): Promise<void> {
-    if (this.gateway?.keyIds.includes(issued.value.keyId ?? "") === false) {
+  async #record({ token, issued }: NewToken): Promise<string> {
+    if (this.gateway?.keyIds.includes(issued.terms.keyId ?? "") === false) {
       this.warnings.push(
         "the running gateway has another secret, and will refuse this token. Set its GATEHOUSE_SECRET here.",
       );
@@ -82,8 +78,11 @@ export class TokenMinter {
       // Where Redis is away, the home will do.
       await recorded.catch(() => this.offline({ ...this.settings, redisUrl: undefined }, record));
     } catch (error) {
+      if (!loadSecrets(this.settings).outsideHome)
+        throw new SetupError(`no token was made, since it would work only once it is recorded. ${messageOf(error)}`);
       this.warnings.push(`the token works, but \`gatehouse access\` will not list it. ${messageOf(error)}`);
     }
+    return token;
   }
 }
 

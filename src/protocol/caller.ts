@@ -12,6 +12,24 @@ export interface Caller {
   readonly readOnly?: boolean;
   /** The only servers that the token may use. Absent means all. */
   readonly only?: readonly string[] | undefined;
+  /** Absent with `--no-auth`. */
+  readonly grant?: Grant | undefined;
+}
+
+/** The access that a caller holds: a sign-in, a token, or a subject's at an outside issuer through one client. */
+export interface Grant {
+  /** The same across a sign-in's refreshes, and for all of an outside subject's tokens with one client id. */
+  readonly id: string;
+  readonly subject: string;
+  /** The client's name, or an outside issuer's id for it. */
+  readonly client: string | null;
+  readonly issuedAt?: number | undefined;
+  readonly expires?: number | undefined;
+  /** Whether it lasts only as long as its record in the ledger. */
+  readonly recorded?: boolean | undefined;
+  /** What a revocation may know the token by that came with it. */
+  readonly tokenId?: string | undefined;
+  readonly tokenHash?: string | undefined;
 }
 
 /** The caller of the gateway's own requests. */

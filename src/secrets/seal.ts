@@ -1,20 +1,6 @@
 import { createCipheriv, createDecipheriv, createHmac, randomBytes } from "node:crypto";
 import type { Secrets } from "./secret.js";
 
-export type SealPurpose =
-  | "request-state"
-  | "session"
-  | "sse"
-  | "question"
-  | "task"
-  | "approval"
-  | "hop"
-  | "admin"
-  | "owner"
-  | "client"
-  | "consent"
-  | "sign-in";
-
 // version | salt | nonce | AES-256-GCM(expiry | JSON) | tag
 const VERSION = 1;
 const NONCE_AT = 1 + 16;
@@ -26,7 +12,8 @@ const TAG_BYTES = 16;
 export class Sealer {
   readonly #keys: readonly [Buffer, ...Buffer[]];
 
-  constructor(secrets: Secrets, purpose: SealPurpose) {
+  /** Each `purpose` has keys of its own, so that no seal can pass for one of another kind. */
+  constructor(secrets: Secrets, purpose: string) {
     this.#keys = secrets.keysFor(`seal/${purpose}`);
   }
 

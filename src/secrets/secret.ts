@@ -3,6 +3,7 @@ import { existsSync, linkSync, readFileSync, rmSync, writeFileSync } from "node:
 import { join } from "node:path";
 import { parseObject } from "../json/parse-object.js";
 import { makeFolder } from "../platform/files.js";
+import { holdsFile, tracePath } from "../platform/paths.js";
 import { messageOf, SetupError } from "../protocol/errors.js";
 
 const FILE_VERSION = 1;
@@ -11,17 +12,28 @@ const SECRET_BYTES = 32;
 export interface SecretOptions {
   readonly secret?: string | undefined;
   readonly previousSecret?: string | undefined;
+  /** The files that those two were read from, if any. */
+  readonly secretPath?: string | undefined;
+  readonly previousSecretPath?: string | undefined;
   readonly home: string;
 }
 
 /** The root of all seals and embedded tokens. It gives out derived keys, never itself. */
 export class Secrets {
+  /** Whether a copy of the home gives away the current secret or the previous one. */
+  readonly anyInHome: boolean;
+  /** Those that it does not, if any. What they sign needs no record in the ledger. */
+  readonly outsideHome: Secrets | undefined;
   readonly #current: string;
   readonly #previous: string | undefined;
 
-  constructor(current: string, previous?: string) {
+  constructor(current: string, previous?: string, inHome: readonly (string | undefined)[] = []) {
     this.#current = current;
     this.#previous = previous;
+    this.anyInHome = [current, previous].some((secret) => secret !== undefined && inHome.includes(secret));
+    // A home that has made itself a new secret may well have held the previous one.
+    if (inHome.includes(current)) this.outsideHome = undefined;
+    else this.outsideHome = this.anyInHome ? new Secrets(current) : this;
   }
 
   /** The first key makes and opens. A second, from the previous secret, only opens. */
@@ -39,10 +51,26 @@ export function secretFile(home: string): string {
   return join(home, "secret.json");
 }
 
-export function loadSecrets({ secret, previousSecret, home }: SecretOptions): Secrets {
+export function loadSecrets({ secret, previousSecret, secretPath, previousSecretPath, home }: SecretOptions): Secrets {
   requireLength("GATEHOUSE_SECRET", secret);
   requireLength("GATEHOUSE_PREVIOUS_SECRET", previousSecret);
-  return new Secrets(secret ?? storedSecret(home), previousSecret);
+  const current = secret ?? storedSecret(home);
+  const liesInHome = (path: string | undefined): boolean =>
+    path !== undefined && (holdsFile(home, path) || holdsFile(home, tracePath(path).real));
+  return new Secrets(current, previousSecret, [
+    secret === undefined || liesInHome(secretPath) ? current : undefined,
+    liesInHome(previousSecretPath) ? previousSecret : undefined,
+    unusedSecret(home),
+  ]);
+}
+
+/** A variable may repeat the secret that the home still holds, as it does during a rotation. */
+function unusedSecret(home: string): string | undefined {
+  try {
+    return existsSync(secretFile(home)) ? storedSecret(home) : undefined;
+  } catch {
+    return undefined;
+  }
 }
 
 function requireLength(name: string, secret: string | undefined): void {

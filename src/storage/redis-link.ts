@@ -1,27 +1,13 @@
 import { once } from "node:events";
-import { isIP } from "node:net";
-import { Redis } from "ioredis";
+import { Cluster } from "ioredis";
 import { messageOf } from "../protocol/errors.js";
 import type { Log } from "../protocol/log.js";
+import { connectToCluster, connectToServer, RETRY_MS, type RedisAddress, type RedisClient } from "./redis-clients.js";
 
-const COMMAND_MS = 500;
 const FIRST_CONNECTION_MS = 2000;
-const RETRY_MS = 500;
-const DEAD_SOCKET_MS = 5000;
 
-const OPTIONS = {
-  enableOfflineQueue: false,
-  autoResendUnfulfilledCommands: false,
-  autoResubscribe: false,
-  maxRetriesPerRequest: 0,
-  commandTimeout: COMMAND_MS,
-  keepAlive: 10_000,
-  // After a failover the old connection may stay open and say nothing.
-  socketTimeout: DEAD_SOCKET_MS,
-  // Or it leads to a server that has been demoted, while the name leads to the new primary.
-  reconnectOnError: ({ message }: Error): boolean => message.includes("READONLY"),
-  retryStrategy: (): number => RETRY_MS,
-};
+/** A cluster sends a plain PUBLISH to any of its nodes, so that one event could overtake another. */
+const PUBLISH = `return redis.call("PUBLISH", KEYS[1], ARGV[1])`;
 
 export interface LinkEvents {
   message(text: string): void;
@@ -32,44 +18,44 @@ export interface LinkEvents {
 /** A connection for commands and one for a channel. Once either fails, nobody waits for Redis until it is back. */
 export class RedisLink {
   outages = 0;
-  readonly #commands: Redis;
-  readonly #listening: Redis;
-  readonly #retries = setInterval(() => void this.#join(), RETRY_MS).unref();
+  #commands: RedisClient;
+  #listening: RedisClient;
+  #retries: NodeJS.Timeout | undefined;
   #state: "new" | "up" | "away" | "closed" = "new";
+  #readOnly = false;
   #joining: Promise<void> | undefined;
 
   constructor(
-    url: string,
+    address: RedisAddress,
     readonly channel: string,
     readonly log: Log,
     readonly events: LinkEvents,
   ) {
-    const { protocol, hostname } = new URL(url);
-    // Hosted services pick the certificate, or the database, by this name. TLS has no place for an address.
-    const named = protocol === "rediss:" && !hostname.startsWith("[") && !isIP(hostname);
-    const options = named ? { ...OPTIONS, tls: { servername: hostname } } : OPTIONS;
-    this.#commands = new Redis(url, options);
-    this.#listening = new Redis(url, options);
-    for (const client of [this.#commands, this.#listening]) {
-      client.on("error", (error) => this.#lose(error));
-      client.on("close", () => this.#lose("the connection closed"));
-    }
-    this.#listening.on("message", (_channel: string, text: string) => events.message(text));
+    this.#commands = this.#adopt(connectToServer(address));
+    this.#listening = this.#adopt(connectToServer(address));
   }
 
+  /** Whether Redis answers, and takes writes. */
   get up(): boolean {
     return this.#state === "up";
   }
 
+  /** What to tell the owner while it is not up. */
+  get problem(): string {
+    return this.#readOnly
+      ? "Redis is read-only, so the ledger cannot be written. Try again when it has a primary."
+      : "Redis is away, and the ledger with it. Try again when it is back.";
+  }
+
   /** Settles once Redis has answered, or has had its time. */
   async open(): Promise<void> {
-    const signal = AbortSignal.timeout(FIRST_CONNECTION_MS);
-    await Promise.allSettled([this.#commands, this.#listening].map((client) => once(client, "ready", { signal })));
+    await this.#connecting();
     await this.#join();
+    if (!this.up) this.#lose("it did not answer in time");
   }
 
   /** Gives undefined while Redis is away. */
-  async attempt<T>(command: (redis: Redis) => Promise<T>): Promise<T | undefined> {
+  async attempt<T>(command: (redis: RedisClient) => Promise<T>): Promise<T | undefined> {
     if (this.#state !== "up") return undefined;
     try {
       return await command(this.#commands);
@@ -81,7 +67,10 @@ export class RedisLink {
 
   /** Nobody waits for this, so it is tried even when Redis has only been slow. */
   send(text: string): void {
-    this.#commands.publish(this.channel, text).catch((error: unknown) => this.#lose(error));
+    const redis = this.#commands;
+    const sent =
+      redis instanceof Cluster ? redis.eval(PUBLISH, 1, this.channel, text) : redis.publish(this.channel, text);
+    sent.catch((error: unknown) => this.#lose(error));
   }
 
   close(): void {
@@ -91,35 +80,63 @@ export class RedisLink {
     this.#listening.disconnect();
   }
 
+  #adopt(client: RedisClient): RedisClient {
+    const lose = (cause: unknown): unknown => [this.#commands, this.#listening].includes(client) && this.#lose(cause);
+    client.on("error", lose);
+    client.on("close", () => lose("the connection closed"));
+    client.on("message", (_channel: string, text: string) => this.events.message(text));
+    return client;
+  }
+
+  #connecting(): Promise<unknown> {
+    const signal = AbortSignal.timeout(FIRST_CONNECTION_MS);
+    return Promise.allSettled([this.#commands, this.#listening].map((client) => once(client, "ready", { signal })));
+  }
+
   async #join(): Promise<void> {
     if (this.#state === "up" || !this.#connected) return;
-    this.#joining ??= Promise.all([this.#commands.ping(), this.#listening.subscribe(this.channel)])
-      .then(
-        () => this.#regain(),
-        (error: unknown) => this.#lose(error),
-      )
+    this.#joining ??= this.#greet()
+      .catch((error: unknown) => this.#lose(error))
       .finally(() => {
         this.#joining = undefined;
       });
     await this.#joining;
   }
 
+  async #greet(): Promise<void> {
+    if (this.#commands instanceof Cluster) this.#commands.refreshSlotsCache();
+    else await this.#moveTo(await connectToCluster(this.#commands));
+    // A read-only node would answer a PING. The braces put the key on the same node of a cluster as the ledger.
+    await Promise.all([this.#commands.del(`{${this.channel}:journal}:probe`), this.#listening.subscribe(this.channel)]);
+    if (!this.#connected) return;
+    if (this.#state === "away") this.log.info({}, "Redis is back");
+    clearInterval(this.#retries);
+    this.#state = "up";
+    this.#readOnly = false;
+    this.events.joined();
+  }
+
+  /** A cluster's client has a connection of its own for channels. */
+  async #moveTo(cluster: Cluster | undefined): Promise<void> {
+    if (!cluster) return;
+    const replaced = [this.#commands, this.#listening];
+    this.#commands = this.#listening = this.#adopt(cluster);
+    for (const client of this.#state === "closed" ? [cluster] : replaced) client.disconnect();
+    await this.#connecting();
+  }
+
   get #connected(): boolean {
     return this.#state !== "closed" && this.#commands.status === "ready" && this.#listening.status === "ready";
   }
 
-  #regain(): void {
-    if (!this.#connected) return;
-    if (this.#state === "away") this.log.info({}, "Redis is back");
-    this.#state = "up";
-    this.events.joined();
-  }
-
   #lose(error: unknown): void {
+    // The error itself stays out of the log: ioredis attaches the failed command, which may hold the password.
+    const cause = messageOf(error);
+    this.#readOnly ||= cause.includes("READONLY");
     if (this.#state === "away" || this.#state === "closed") return;
     this.#state = "away";
     this.outages++;
-    // The error itself stays out of the log: ioredis attaches the failed command, which may hold the password.
-    this.log.warn({ cause: messageOf(error) }, "Redis is away, so this replica goes on with local quotas and state");
+    this.#retries = setInterval(() => void this.#join(), RETRY_MS).unref();
+    this.log.warn({ cause }, "Redis is away, so this replica goes on with local quotas and state");
   }
 }

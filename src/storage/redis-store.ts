@@ -1,6 +1,7 @@
 import { createHash, randomUUID } from "node:crypto";
 import type { Log } from "../protocol/log.js";
 import { MemoryStore } from "./memory-store.js";
+import type { RedisAddress } from "./redis-clients.js";
 import { RedisLink } from "./redis-link.js";
 import { RedisSessions } from "./redis-sessions.js";
 import type { ClusterEvent, SessionFields, Store, Tally } from "./store.js";
@@ -26,23 +27,23 @@ export class RedisStore implements Store {
   readonly #sessions: RedisSessions;
 
   private constructor(
-    url: string,
+    address: RedisAddress,
     deployment: string,
     readonly log: Log,
   ) {
-    this.link = new RedisLink(url, `gatehouse:1:${digest(deployment)}`, log, {
+    this.link = new RedisLink(address, `gatehouse:1:${digest(deployment)}`, log, {
       message: (text) => this.#hear(text),
       joined: () => {
         this.publish({ type: "joined" });
         void this.#sessions.catchUp();
       },
     });
-    this.#sessions = new RedisSessions(this.link, this.#local, (event) => this.#serialize(event));
+    this.#sessions = new RedisSessions(this.link, this.#local, (event) => this.serialize(event));
   }
 
   /** `deployment` keeps apart gateways that use one Redis but are not replicas of each other. */
-  static async connect(url: string, deployment: string, log: Log): Promise<RedisStore> {
-    const store = new RedisStore(url, deployment, log);
+  static async connect(address: RedisAddress, deployment: string, log: Log): Promise<RedisStore> {
+    const store = new RedisStore(address, deployment, log);
     await store.link.open();
     return store;
   }
@@ -71,7 +72,7 @@ export class RedisStore implements Store {
 
   publish(event: ClusterEvent): void {
     // Sent first, so that what a subscriber publishes in turn follows it everywhere.
-    const text = this.#serialize(event);
+    const text = this.serialize(event);
     if (text.length <= EVENT_CHARACTERS) this.link.send(text);
     else this.log.warn({ type: event.type }, "an event was too large to share with other replicas");
     this.#local.publish(event);
@@ -86,7 +87,8 @@ export class RedisStore implements Store {
     await this.#local.close();
   }
 
-  #serialize(event: ClusterEvent): string {
+  /** An event as it travels on the channel. */
+  serialize(event: ClusterEvent): string {
     return JSON.stringify({ sender: this.#sender, event });
   }
 

@@ -1,32 +1,39 @@
 import type { Settings } from "../config/settings.js";
 import type { Log } from "../protocol/log.js";
-import { FileLedger } from "./ledger/file-ledger.js";
-import type { Ledger } from "./ledger/ledger.js";
+import { FileJournal } from "./ledger/file-journal.js";
+import { Ledger } from "./ledger/ledger.js";
+import { MemoryStore } from "./memory-store.js";
+import { importFromHome, importFromRedis } from "./migrations.js";
 import type { Store } from "./store.js";
 
-export type StorageSettings = Pick<Settings, "home"> & Partial<Pick<Settings, "redisUrl" | "publicUrl">>;
+export type StorageSettings = Pick<Settings, "home"> &
+  Partial<Pick<Settings, "redisUrl" | "sentinelPassword" | "publicUrl">>;
 
 export interface Storage {
   readonly store: Store;
   readonly ledger: Ledger;
+  /** The home's own ledger, if `ledger` is in Redis. */
+  readonly homeLedger: Ledger | undefined;
   close(): Promise<void>;
 }
 
-/** The store and the ledger: both in Redis, or in memory and in the home. */
+/** The store and the ledger: both in Redis, or in memory and in the home. It settles even if they cannot be read. */
 export async function openStorage(settings: StorageSettings, log: Log): Promise<Storage> {
-  const { store, ledger } = await open(settings, log);
-  return { store, ledger, close: () => ledger.close().then(() => store.close()) };
+  const { home, redisUrl, sentinelPassword, publicUrl = "" } = settings;
+  const atHome = new Ledger(new FileJournal(home), () => importFromHome(home));
+  if (redisUrl === undefined) return read({ store: new MemoryStore(), ledger: atHome, homeLedger: undefined });
+  const [{ RedisStore }, { RedisJournal }] = await Promise.all([
+    import("./redis-store.js"),
+    import("./ledger/redis-journal.js"),
+  ]);
+  const store = await RedisStore.connect({ redisUrl, sentinelPassword }, publicUrl, log);
+  const journal = new RedisJournal(store);
+  const ledger = new Ledger(journal, () => importFromRedis(journal, store.link.channel));
+  return read({ store, ledger, homeLedger: atHome });
 }
 
-async function open({ home, redisUrl, publicUrl }: StorageSettings, log: Log): Promise<Omit<Storage, "close">> {
-  if (redisUrl === undefined) {
-    const { MemoryStore } = await import("./memory-store.js");
-    return { store: new MemoryStore(), ledger: new FileLedger(home) };
-  }
-  const [{ RedisStore }, { RedisLedger }] = await Promise.all([
-    import("./redis-store.js"),
-    import("./ledger/redis-ledger.js"),
-  ]);
-  const store = await RedisStore.connect(redisUrl, publicUrl ?? "", log);
-  return { store, ledger: new RedisLedger(store) };
+async function read(parts: Omit<Storage, "close">): Promise<Storage> {
+  const { store, ledger, homeLedger } = parts;
+  await Promise.allSettled([ledger.refresh(), homeLedger?.refresh()]);
+  return { ...parts, close: () => Promise.all([ledger.close(), homeLedger?.close()]).then(() => store.close()) };
 }

@@ -1,4 +1,4 @@
-import { mintAdminToken } from "../../src/owner/admin-token.ts";
+import { mintOwnerToken } from "../../src/owner/admin-token.ts";
 import { Secrets } from "../../src/secrets/secret.ts";
 import { get, runGatehouse } from "./index.js";
 
@@ -12,7 +12,7 @@ export async function adminToken({ secret, home }, ...flags) {
 }
 
 /** The same with no process to start. */
-export const adminTokenOf = ({ secret }) => mintAdminToken(new Secrets(secret), 3_600_000);
+export const adminTokenOf = ({ secret }) => mintOwnerToken(new Secrets(secret), "admin", 3_600_000, true).token;
 
 export async function ownerToken({ secret, home }) {
   const { stdout, stderr, code } = await runGatehouse(["token", "--owner"], { secret, home });

@@ -83,7 +83,7 @@ export class Introspector implements TokenVerifier<string> {
     }
     // A token that was active is asked about outside the budget, so that junk cannot lock its holder out.
     const renew = (): Promise<VerifiedToken> => this.#remembered(token, () => this.#ask(token, signed));
-    const verified = verifiedTokenOf(this.issuer, { ...signed?.caller.claims, ...claims }, this.#rules);
+    const verified = verifiedTokenOf(this.issuer, token, { ...signed?.caller.claims, ...claims }, this.#rules);
     return { ...signed, ...verified, renewal: { dueAt: Date.now() + ANSWER_MS, renew } };
   }
 

@@ -23,6 +23,8 @@ interface PublishedKey {
 /** Verifies one OAuth issuer's JWTs against the keys that it publishes. */
 export class RemoteIssuer implements TokenVerifier {
   readonly issuer: string;
+  /** Called when a key that has signed tokens may have been withdrawn. */
+  onKeys: (() => void) | undefined;
   readonly #settings: IssuerSettings;
   readonly #algorithms: readonly string[];
   readonly #client: IssuerClient;
@@ -77,7 +79,7 @@ export class RemoteIssuer implements TokenVerifier {
     }
     if (!key) throw this.#refusalOf(jwt);
     requireAccessToken(jwt.header.typ);
-    return { ...verifiedTokenOf(this.issuer, jwt.claims, this.#settings), key };
+    return { ...verifiedTokenOf(this.issuer, jwt.text, jwt.claims, this.#settings), key };
   }
 
   #candidatesFor({ header: { kid } }: Jwt): PublishedKey[] {
@@ -156,5 +158,6 @@ export class RemoteIssuer implements TokenVerifier {
     }
     for (const [identity, key] of this.#keys) key.withdrawn = !keys.has(identity);
     this.#keys = keys;
+    this.onKeys?.();
   }
 }

@@ -2,6 +2,7 @@ import { canonicalIssuer } from "../../config/addresses.js";
 import type { Settings } from "../../config/settings.js";
 import { GatewayError, quote } from "../../protocol/errors.js";
 import type { Secrets } from "../../secrets/secret.js";
+import type { Grants } from "../grants.js";
 import { readJwt } from "../tokens/bearer.js";
 import type { VerifiedToken } from "../tokens/verified-token.js";
 import { EMBEDDED_ISSUER, EmbeddedIssuer } from "./embedded-issuer.js";
@@ -11,6 +12,7 @@ import { type TokenVerifier, usesEmbeddedIssuer } from "./token-verifier.js";
 
 export interface TrustOptions extends Pick<Settings, "issuers" | "introspection"> {
   readonly secrets: Secrets;
+  readonly grants: Grants;
   /** Present when `issuers` names any. */
   readonly external?: ExternalIssuers | undefined;
 }
@@ -27,7 +29,9 @@ export class TrustedIssuers {
     this.#external = external;
     this.#introspector = external?.introspector;
     this.#introspectsJwts = introspection?.jwt ?? false;
-    this.#verifiers = usesEmbeddedIssuer(options) ? [new EmbeddedIssuer(secrets)] : (external?.verifiers ?? []);
+    this.#verifiers = usesEmbeddedIssuer(options)
+      ? [new EmbeddedIssuer(secrets, options.grants)]
+      : (external?.verifiers ?? []);
   }
 
   get authorizationServers(): string[] {

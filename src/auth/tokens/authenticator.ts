@@ -1,11 +1,11 @@
 import { LRUCache } from "lru-cache";
-import type { RevokedSettings } from "../../config/settings.js";
 import type { Caller } from "../../protocol/caller.js";
 import { GatewayError, quote } from "../../protocol/errors.js";
+import type { Log } from "../../protocol/log.js";
+import type { Grants } from "../grants.js";
 import type { TokenVerifier } from "../issuers/token-verifier.js";
 import { TrustedIssuers, type TrustOptions } from "../issuers/trusted-issuers.js";
 import { bearerTokenOf } from "./bearer.js";
-import { type RevocationOptions, Revocations } from "./revocations.js";
 import { TokenWatcher, type Watched } from "./token-watcher.js";
 import { CLOCK_SKEW_MS, canonicalAudience, type VerifiedToken } from "./verified-token.js";
 
@@ -21,7 +21,9 @@ export interface Resource {
   readonly audiences: readonly string[];
 }
 
-export interface AuthenticatorOptions extends TrustOptions, RevocationOptions {}
+export interface AuthenticatorOptions extends TrustOptions {
+  readonly log: Log;
+}
 
 /** A token, and when it was last let in. */
 export interface Sighting {
@@ -34,9 +36,13 @@ export interface Sighting {
  * expiry, revocation, the signing key and the audience are checked on every request.
  */
 export class Authenticator {
-  readonly revocations: Revocations;
+  /** Called for each request that is let in. */
+  onAdmitted: (() => void) | undefined;
+  readonly #grants: Grants;
   readonly #issuers: TrustedIssuers;
   readonly #admittedAt = new WeakMap<VerifiedToken, { at: number }>();
+  /** By `performance.now()`, which a change of the clock does not move. */
+  readonly #firstSeen = new WeakMap<VerifiedToken, number>();
   /** Apart from Caller, which is logged, sealed and sent over the hop. */
   readonly #presented = new WeakMap<Caller, { verified: VerifiedToken; token: string }>();
   readonly #watcher: TokenWatcher;
@@ -50,7 +56,13 @@ export class Authenticator {
 
   constructor(options: AuthenticatorOptions) {
     this.#issuers = new TrustedIssuers(options);
-    this.revocations = new Revocations(options);
+    this.#grants = options.grants;
+    this.#grants.seenBy = (time) => {
+      const limit = performance.now() - (Date.now() - time) + 1;
+      const seen = this.seen.filter(({ token }) => (this.#firstSeen.get(token) ?? 0) <= limit);
+      return seen.map(({ token }) => token.caller.grant);
+    };
+    for (const issuer of options.external?.verifiers ?? []) issuer.onKeys = () => this.sweep();
     this.#watcher = new TokenWatcher((verified, deadline) => this.#refusalOf(verified, deadline), options.log);
   }
 
@@ -112,11 +124,6 @@ export class Authenticator {
     return this.#watcher.watch(verified, onEnd, watched);
   }
 
-  setRevoked(revoked: RevokedSettings): void {
-    this.revocations.configure(revoked);
-    this.sweep();
-  }
-
   /** Ends, now, the calls whose token no longer holds. */
   sweep(): void {
     this.#watcher.sweep();
@@ -124,7 +131,6 @@ export class Authenticator {
 
   async close(): Promise<void> {
     this.#watcher.close();
-    this.revocations.close();
     await this.#issuers.close();
   }
 
@@ -142,6 +148,7 @@ export class Authenticator {
     try {
       const verified = await (earlier?.renewal?.renew() ?? this.#issuers.verify(bearerTokenOf(authorization)));
       this.#verified.set(authorization, verified);
+      this.#firstSeen.set(verified, (earlier && this.#firstSeen.get(earlier)) ?? performance.now());
       this.#presented.set(verified.caller, { verified, token: bearerTokenOf(authorization) });
       return verified;
     } catch (error) {
@@ -158,7 +165,11 @@ export class Authenticator {
       throw this.#issuers.explain(wrongAudience(verified.audiences, resource.url));
     const admitted = this.#admittedAt.get(verified);
     if (admitted) admitted.at = Date.now();
-    else this.#admittedAt.set(verified, { at: Date.now() });
+    else {
+      this.#admittedAt.set(verified, { at: Date.now() });
+      this.#grants.noteEarly(verified.caller.grant);
+    }
+    this.onAdmitted?.();
     return verified;
   }
 
@@ -172,7 +183,7 @@ export class Authenticator {
   #lapseOf(verified: VerifiedToken, deadline: number): GatewayError | undefined {
     if (Date.now() >= deadline) return new GatewayError("token_expired", "The token has expired.");
     if (verified.key?.withdrawn) return new GatewayError("token_invalid", "The issuer has withdrawn the token's key.");
-    return this.revocations.refusalOf(verified);
+    return this.#grants.refusalOf(verified.caller.grant);
   }
 
   #audiencesOf(resource: Resource): ReadonlySet<string> {

@@ -3,7 +3,10 @@ import { InFlight } from "../../protocol/in-flight.js";
 import type { Log } from "../../protocol/log.js";
 import { CLOCK_SKEW_MS, type VerifiedToken } from "./verified-token.js";
 
-const SWEEP_MS = 500;
+/** How soon an issuer that could not be asked is asked again. */
+const RETRY_MS = 500;
+/** A timer stands still while the machine sleeps, and tokens expire all the same. */
+const LONGEST_WAIT_MS = 15_000;
 
 /** Says why a token no longer holds, if it is taken to run out at `deadline`. */
 export type TokenCheck = (verified: VerifiedToken, deadline: number) => GatewayError | undefined;
@@ -17,22 +20,21 @@ interface Watch {
   verified: VerifiedToken;
   readonly deadline: number;
   readonly onEnd: (error: GatewayError) => void;
-  timer: NodeJS.Timeout | undefined;
   renewing: boolean;
 }
 
-/** Tells open requests when their token stops holding. One sweep serves all; only an expiry that is near gets a timer. */
+/** Tells open requests when their token stops holding. One timer serves all, and only while something is due. */
 export class TokenWatcher {
   readonly #watches = new InFlight<Watch>();
   readonly #check: TokenCheck;
   readonly #log: Log;
-  readonly #timer: NodeJS.Timeout;
+  #timer: NodeJS.Timeout | undefined;
+  #sweepAt = Infinity;
   #serial = 0;
 
   constructor(check: TokenCheck, log: Log) {
     this.#check = check;
     this.#log = log;
-    this.#timer = setInterval(() => this.sweep(), SWEEP_MS).unref();
   }
 
   watch(verified: VerifiedToken, onEnd: (error: GatewayError) => void, watched: Watched): () => void {
@@ -41,20 +43,22 @@ export class TokenWatcher {
     const expiry = verified.expiresAt + (now < verified.expiresAt ? 0 : CLOCK_SKEW_MS);
     const deadline = watched === "listener" ? expiry : Number.POSITIVE_INFINITY;
     const serial = ++this.#serial;
-    const watch: Watch = { serial, watched, verified, deadline, onEnd, timer: undefined, renewing: false };
+    const watch: Watch = { serial, watched, verified, deadline, onEnd, renewing: false };
     this.#watches.add(serial, watch);
-    this.#timeIfNear(watch, now);
-    return () => this.#drop(watch);
+    this.#plan(watch, now);
+    return () => void this.#watches.take(serial);
   }
 
   sweep(): void {
+    clearTimeout(this.#timer);
+    this.#sweepAt = Infinity;
     const now = Date.now();
     for (const watch of this.#watches) this.#review(watch, now);
   }
 
   close(): void {
-    clearInterval(this.#timer);
-    for (const watch of this.#watches) this.#drop(watch);
+    clearTimeout(this.#timer);
+    for (const { serial } of this.#watches) this.#watches.take(serial);
   }
 
   #review(watch: Watch, now: number): void {
@@ -63,19 +67,20 @@ export class TokenWatcher {
       this.#end(watch, refusal);
       return;
     }
-    this.#timeIfNear(watch, now);
+    this.#plan(watch, now);
     const { renewal, expiresAt } = watch.verified;
     if (renewal && now >= renewal.dueAt && now < expiresAt && !watch.renewing)
       void this.#follow(watch, renewal.renew());
   }
 
-  #timeIfNear(watch: Watch, now: number): void {
-    if (watch.timer || watch.deadline - now > 2 * SWEEP_MS) return;
-    const review = (): void => {
-      watch.timer = undefined;
-      this.#review(watch, Date.now());
-    };
-    watch.timer = setTimeout(review, Math.max(1, watch.deadline - now)).unref();
+  #plan({ deadline, verified: { renewal, expiresAt } }: Watch, now: number): void {
+    const renewAt = renewal && now < expiresAt ? Math.max(renewal.dueAt, now + RETRY_MS) : Infinity;
+    const due = Math.min(deadline, renewAt);
+    const at = Math.min(due, now + LONGEST_WAIT_MS);
+    if (due === Infinity || at >= this.#sweepAt) return;
+    clearTimeout(this.#timer);
+    this.#sweepAt = at;
+    this.#timer = setTimeout(() => this.sweep(), Math.max(1, at - now)).unref();
   }
 
   async #follow(watch: Watch, renewed: Promise<VerifiedToken>): Promise<void> {
@@ -95,18 +100,12 @@ export class TokenWatcher {
   }
 
   #end(watch: Watch, error: GatewayError): void {
-    if (!this.#watches.get(watch.serial)) return;
-    this.#drop(watch);
+    if (!this.#watches.take(watch.serial)) return;
     try {
       watch.onEnd(error);
     } catch (failure) {
       this.#log.error({}, `Could not end a request whose token no longer holds: ${messageOf(failure)}`);
     }
-  }
-
-  #drop({ serial, timer }: Watch): void {
-    this.#watches.take(serial);
-    clearTimeout(timer);
   }
 }
 

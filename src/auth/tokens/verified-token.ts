@@ -1,7 +1,8 @@
 import type { IssuerSettings } from "../../config/settings.js";
-import { type Caller, principalOf } from "../../protocol/caller.js";
-import { type Claims, claimsNamed, isText, tokenIdOf } from "../../protocol/claims.js";
+import { type Caller, type Grant, principalOf } from "../../protocol/caller.js";
+import { type Claims, claimsNamed, clientIdOf, isText, tokenIdOf } from "../../protocol/claims.js";
 import { GatewayError, quote } from "../../protocol/errors.js";
+import { hashOf } from "../grant-records.js";
 
 export const CLOCK_SKEW_MS = 30_000;
 
@@ -16,10 +17,8 @@ export type ClaimRules = Partial<Pick<IssuerSettings, "requiredClaims" | "audien
 
 /** What a verified token says, and what its validity rests on. Times are in milliseconds since the epoch. */
 export interface VerifiedToken {
-  readonly caller: Caller;
+  readonly caller: Caller & { readonly grant: Grant };
   readonly expiresAt: number;
-  readonly issuedAt: number | undefined;
-  readonly tokenId: string | undefined;
   /** In canonical form. */
   readonly audiences: readonly string[];
   /** The published key that signed the token. */
@@ -29,7 +28,7 @@ export interface VerifiedToken {
 }
 
 /** Reads claims that `issuer` has vouched for, by signature or introspection. */
-export function verifiedTokenOf(issuer: string, claims: Claims, rules: ClaimRules = {}): VerifiedToken {
+export function verifiedTokenOf(issuer: string, token: string, claims: Claims, rules: ClaimRules = {}): VerifiedToken {
   for (const name of KIND_CLAIMS) requireAccessToken(claims[name]);
   const { sub: subject, exp, nbf = 0, iat } = claims;
   if (!isTime(exp)) throw incomplete("expiry", "exp");
@@ -47,11 +46,19 @@ export function verifiedTokenOf(issuer: string, claims: Claims, rules: ClaimRule
   const missing = rules.requiredClaims?.find((name) => claimsNamed(claims, name).length === 0);
   if (missing !== undefined) throw incomplete(`${missing} claim, which this gateway requires`, missing);
   const audience = rules.audienceClaim === undefined ? claims.aud : claimsNamed(claims, rules.audienceClaim).flat();
-  return {
-    caller: { principal: principalOf(issuer, subject), issuer, subject, scopes: scopesOf(claims), claims },
-    expiresAt: exp * 1000,
+  const [principal, client = null] = [principalOf(issuer, subject), clientIdOf(claims)];
+  const grant = {
+    id: hashOf(JSON.stringify([principal, client])),
+    subject,
+    client,
     issuedAt: isTime(iat) ? iat * 1000 : undefined,
     tokenId: tokenIdOf(claims),
+    // Anyone can turn an ECDSA signature into another that is valid too.
+    tokenHash: hashOf(/^eyJ[\w-]*\.[\w-]+\./.exec(token)?.[0] ?? token),
+  };
+  return {
+    caller: { principal, issuer, subject, scopes: scopesOf(claims), claims, grant },
+    expiresAt: exp * 1000,
     audiences: stringsOf(audience).map(canonicalAudience),
   };
 }

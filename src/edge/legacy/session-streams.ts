@@ -1,7 +1,7 @@
 import { type Listener, requireShortUri, tooManySubscriptions } from "../../gateway/subscriptions/listener.js";
-import { KeyedQueue } from "../../gateway/turns.js";
 import { JsonObject } from "../../json/json-object.js";
 import type { Call } from "../../protocol/call.js";
+import { KeyedQueue } from "../../protocol/keyed-queue.js";
 import { ACKNOWLEDGED, KINDS, listsFilter } from "../../protocol/methods.js";
 import type { ClusterEvent, SessionFields, Store } from "../../storage/store.js";
 import { type EdgeHost, toCall } from "../edge-host.js";

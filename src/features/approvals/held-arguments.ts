@@ -2,10 +2,10 @@ import { BYTES } from "../../json/json-text.js";
 import { argumentsOf, type Call } from "../../protocol/call.js";
 import { Sealer } from "../../secrets/seal.js";
 import type { Secrets } from "../../secrets/secret.js";
-import type { Ledger, RecordKind } from "../../storage/ledger/ledger.js";
+import { type Ledger, perishableKind } from "../../storage/ledger/ledger.js";
 import type { Approval } from "./records.js";
 
-const SEALED_ARGUMENTS: RecordKind<string> = "approval-arguments";
+const SEALED_ARGUMENTS = perishableKind<string>("approval-arguments");
 
 interface Held {
   /** A copy, since a slice would keep the whole request. */

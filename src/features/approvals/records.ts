@@ -1,12 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { digestOf } from "../../gateway/digests.js";
-import { KeyedQueue } from "../../gateway/turns.js";
-import type { Entries, Ledger, RecordKind } from "../../storage/ledger/ledger.js";
+import { KeyedQueue } from "../../protocol/keyed-queue.js";
+import { type Entries, type Ledger, perishableKind } from "../../storage/ledger/ledger.js";
 
 /** One record for each principal, so that joining a request, the limit and spending are each one atomic step. */
-const APPROVALS: RecordKind<Filed> = "approval";
+const APPROVALS = perishableKind<Filed>("approval");
 /** A ticket lets one answer through to an approved call. Its value is the approval's id. */
-const TICKETS: RecordKind<string> = "approval-ticket";
+const TICKETS = perishableKind<string>("approval-ticket");
 
 /** A call that was put to the owner, and what has become of it. It holds no argument. */
 export interface Approval {
@@ -47,8 +47,8 @@ export class ApprovalStore {
     return this.#own(await this.ledger.list(APPROVALS));
   }
 
-  watch(listener: (approvals: Approval[]) => void): Promise<void> {
-    return this.ledger.watch(APPROVALS, (entries) => listener(this.#own(entries)));
+  async watch(listener: (approvals: Approval[]) => void): Promise<void> {
+    this.ledger.watch(APPROVALS, () => listener(this.#own(this.ledger.peekAll(APPROVALS))));
   }
 
   /**

@@ -1,9 +1,9 @@
-import { randomBytes, randomUUID } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import { Sealer } from "../../secrets/seal.js";
 import type { Client } from "./client-metadata.js";
 import type { Clients } from "./clients.js";
 import type { LoginEndpoint, LoginParts } from "./context.js";
-import type { Invitations } from "./invitations.js";
+import { type Invitation, type Invitations, randomCharacters } from "./invitations.js";
 import { narrowScopes, OAuthError, type OAuthParams, sha256 } from "./oauth.js";
 import { destinationOf, matchesRedirectUri, withQuery } from "./redirect-uri.js";
 import type { SignIns } from "./sign-ins.js";
@@ -89,22 +89,61 @@ export class Authorizer {
     }
     const [typed = "", page] = [form.optional("code"), sha256(sealed)];
     const again = (problem: string): Consent => ({ request, sealed, problem, typed });
-    const invitation = await this.invitations.find(this.#issuer, typed, page);
-    if (!invitation) return again(WRONG_CODE);
+    let started: { id: string; subject: string } | undefined;
+    const step = await this.invitations.redeem<Consent | Redirect | SignedIn>(
+      this.#issuer,
+      typed,
+      page,
+      (invitation, draft) => {
+        started = undefined;
+        if (!invitation) return again(WRONG_CODE);
+        const { subject = this.#newSubject(request.client.name), resource = request.endpoint.url, use } = invitation;
+        if (request.endpointNamed && resource !== request.endpoint.url)
+          return again(`That code is only for ${resource}. Give the client that URL, or make another code.`);
+        const id = use?.id ?? randomUUID();
+        if (this.#isRevoked(id, subject, invitation))
+          return again("The access that this code gives has been revoked. Make a new code.");
+        if (use) {
+          // A double click sends the form twice, and the browser heeds only the second answer. Both get one sign-in.
+          const code = this.signIns.anotherCode(draft, id, request);
+          return code === undefined ? { signedIn: request } : this.#answer(request, { code });
+        }
+        invitation.spend(id);
+        started = { id, subject };
+        const { readOnly, only } = invitation;
+        const terms = { subject, scopes: narrowScopes(invitation.scopes, request.scope), resource, readOnly, only };
+        return this.#answer(request, { code: this.signIns.start(draft, id, request, terms) });
+      },
+    );
+    if (started) this.#announce(request, started);
+    return step;
+  }
 
-    const { subject = subjectFor(request.client.name), resource = request.endpoint.url, readOnly } = invitation;
-    if (request.endpointNamed && resource !== request.endpoint.url) {
-      return again(`That code is only for ${resource}. Give the client that URL, or make another code.`);
-    }
-    // A double click sends the form twice, and the browser heeds only the second answer. Both get the same sign-in.
-    const use = await invitation.spend({ page, id: randomUUID(), subject });
-    if (use?.page !== page) return again(WRONG_CODE);
-    if (await this.parts.revocations.isRevoked({ id: use.id, subject: use.subject, issuedAt: invitation.created })) {
-      return again("The access that this code gives has been revoked. Make a new code.");
-    }
-    const scopes = narrowScopes(invitation.scopes, request.scope);
-    const code = await this.signIns.start(use.id, request, { subject: use.subject, scopes, resource, readOnly });
-    return code === undefined ? { signedIn: request } : this.#answer(request, { code });
+  #isRevoked(id: string, subject: string, { created, revokedAt = Infinity }: Invitation): boolean {
+    const { grants } = this.parts;
+    return grants.revokedAt(subject) > revokedAt || grants.hasEnded({ id, subject, client: null, issuedAt: created });
+  }
+
+  #announce({ client, redirectUri }: AuthorizationRequest, { id, subject }: { id: string; subject: string }): void {
+    const { host } = destinationOf(redirectUri);
+    const { log, events } = this.parts;
+    log.info(
+      { client: client.name, subject },
+      `A client at ${host} has signed in. To end that, run: gatehouse revoke --id ${id}`,
+    );
+    events.emit("news", {
+      kind: "sign-in",
+      id,
+      title: "A client has signed in",
+      text: `A client at ${host} has signed in as ${subject}.`,
+    });
+  }
+
+  /** Such as "claude-7f3k9q". The random part keeps a client from choosing who it is. */
+  #newSubject(clientName: string): string {
+    const plain = clientName.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+    const [word = "client"] = plain.match(/[a-z\d]+/) ?? [];
+    return `${word.slice(0, 9)}-${randomCharacters(6).toLowerCase()}`;
   }
 
   get #issuer(): string {
@@ -139,15 +178,4 @@ function checkedRedirectUri(registered: readonly string[], asked: string | undef
     "invalid_request",
     "The redirect_uri is not one that the client registered. Remove the server from the client, and add it again.",
   );
-}
-
-/** The random part keeps a client from choosing who it is. */
-function subjectFor(clientName: string): string {
-  const words = clientName
-    .normalize("NFKD")
-    .replace(/\p{M}/gu, "")
-    .toLowerCase()
-    .slice(0, 40)
-    .match(/[a-z\d]+/g);
-  return `login-${words?.join("-") ?? "client"}-${randomBytes(5).toString("hex")}`;
 }

@@ -33,6 +33,10 @@ export class ClientDocuments {
   readonly #log: Log;
   readonly #cache = new LRUCache<string, Client>({ max: CACHED_DOCUMENTS });
   readonly #loading = new Map<string, Promise<Client>>();
+  readonly #known = new LRUCache<string, { last: Promise<Client>; count: number }>({
+    max: CACHED_DOCUMENTS,
+    ttl: WINDOW_MS,
+  });
   /** Those of the last minute, oldest first. */
   #fetches: { readonly host: string; readonly at: number }[] = [];
 
@@ -41,19 +45,35 @@ export class ClientDocuments {
     this.#log = log;
   }
 
-  async get(id: string): Promise<Client> {
+  /** A client that is `known` from an earlier sign-in has fetches of its own, which strangers cannot use up. */
+  async get(id: string, known = false): Promise<Client> {
     const url = documentUrl(id);
     try {
-      return this.#cache.get(id) ?? (await (this.#loading.get(id) ?? this.#startLoading(url)));
+      return (
+        this.#cache.get(id) ?? (await (this.#loading.get(id) ?? (known ? this.#loadKnown(url) : this.#loadNew(url))))
+      );
     } catch (error) {
-      const known = WELL_KNOWN.get(id);
-      if (!known) throw error;
-      return { id, name: known[0], redirectUris: known[1], publisher: url.host };
+      const usual = WELL_KNOWN.get(id);
+      if (!usual) throw error;
+      return { id, name: usual[0], redirectUris: usual[1], publisher: url.host };
     }
   }
 
-  #startLoading(url: URL): Promise<Client> {
+  #loadNew(url: URL): Promise<Client> {
     this.#countFetch(url.hostname);
+    return this.#startLoading(url);
+  }
+
+  /** Anyone can name a known client too. Past its share of fetches, the last one serves. */
+  #loadKnown({ href }: URL): Promise<Client> {
+    const recent = this.#known.get(href);
+    if (recent && recent.count >= FETCHES_PER_HOST) return recent.last;
+    const last = this.#startLoading(new URL(href));
+    this.#known.set(href, { last, count: (recent?.count ?? 0) + 1 }, { noUpdateTTL: true });
+    return last;
+  }
+
+  #startLoading(url: URL): Promise<Client> {
     const loading = this.#load(url).finally(() => this.#loading.delete(url.href));
     this.#loading.set(url.href, loading);
     return loading;

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { unescape as percentDecoded } from "node:querystring";
 import { Sealer } from "../../secrets/seal.js";
 import type { Secrets } from "../../secrets/secret.js";
-import type { Ledger, RecordKind } from "../../storage/ledger/ledger.js";
+import { type Ledger, lastingKind } from "../../storage/ledger/ledger.js";
 import type { ClientDocuments } from "./client-documents.js";
 import { type Client, readClientMetadata } from "./client-metadata.js";
 import { OAuthError, type OAuthParams, sha256 } from "./oauth.js";
@@ -16,7 +16,9 @@ const ID_CHARACTERS = 3000;
 type Registration = [name: string, redirectUris: string[], secretHash?: string];
 
 /** By the hash of its id, each client that was in use while the secret that sealed the id was being replaced. */
-const KEPT_CLIENTS: RecordKind<Registration> = "client";
+const KEPT_CLIENTS = lastingKind<Registration>("client");
+/** By the hash of its URL, each client with a metadata document that has signed in. */
+const KNOWN_DOCUMENTS = lastingKind<true>("client-document");
 
 /** What a client shows at the token and revocation endpoints. */
 export interface ClientCredentials {
@@ -66,7 +68,7 @@ export class Clients {
   }
 
   async find(id: string): Promise<Client> {
-    if (id.includes(":")) return this.documents.get(id);
+    if (id.includes(":")) return this.documents.get(id, !!this.ledger.peek(KNOWN_DOCUMENTS, sha256(id)));
     const registration =
       this.#sealer.open<Registration>(id, []) ?? (await this.ledger.get(KEPT_CLIENTS, sha256(id)))?.value;
     if (!registration) {
@@ -77,8 +79,10 @@ export class Clients {
     return { id, name, redirectUris, secretHash };
   }
 
-  /** Lets a client that is signed in keep its id past a rotation of the secret, since it cannot be given another. */
+  /** Remembers a client that is signed in. It keeps its id past a rotation of the secret, since it cannot get another. */
   async keep(id: string): Promise<void> {
+    if (id.includes(":") && !this.ledger.peek(KNOWN_DOCUMENTS, sha256(id)))
+      await this.ledger.update(KNOWN_DOCUMENTS, sha256(id), () => ({ value: true }));
     const value = this.#rotating && this.#sealer.open<Registration>(id, []);
     if (value) await this.ledger.update(KEPT_CLIENTS, sha256(id), (kept) => (kept ? undefined : { value }));
   }

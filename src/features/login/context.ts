@@ -1,6 +1,7 @@
-import type { Revocations } from "../../auth/tokens/revocations.js";
+import type { Grants } from "../../auth/grants.js";
 import type { PublicAddress } from "../../config/public-address.js";
 import type { Settings } from "../../config/settings.js";
+import type { Events } from "../../owner/events.js";
 import type { Log } from "../../protocol/log.js";
 import type { Secrets } from "../../secrets/secret.js";
 import type { Ledger } from "../../storage/ledger/ledger.js";
@@ -18,7 +19,8 @@ export interface LoginParts {
   readonly address: PublicAddress;
   readonly secrets: Secrets;
   readonly ledger: Ledger;
-  readonly revocations: Revocations;
+  readonly grants: Grants;
+  readonly events: Events;
   readonly log: Log;
   settings(): Settings;
   /** The endpoint that these RFC 8707 resources name, if they all name the same one of this gateway's. */

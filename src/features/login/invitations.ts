@@ -1,6 +1,6 @@
 import { createHmac, randomInt } from "node:crypto";
 import type { Secrets } from "../../secrets/secret.js";
-import type { Ledger, RecordKind } from "../../storage/ledger/ledger.js";
+import { type Draft, type Ledger, perishableKind } from "../../storage/ledger/ledger.js";
 
 /** Crockford's base 32, which has no letters that pass for digits. */
 const ALPHABET = "0123456789ABCDEFGHJKMNPQRSTVWXYZ";
@@ -16,7 +16,11 @@ export interface Invitation {
   /** The URL of the only endpoint that it is for. */
   readonly resource?: string | undefined;
   readonly readOnly?: boolean | undefined;
+  readonly only?: readonly string[] | undefined;
   readonly created: number;
+  /** The subject's `revokedAt` when the code was made. */
+  readonly revokedAt?: number | undefined;
+  readonly use?: Use;
 }
 
 /** The sign-in that a code was spent on. */
@@ -24,15 +28,14 @@ export interface Use {
   /** A hash of the consent page that the code was typed into. */
   readonly page: string;
   readonly id: string;
-  readonly subject: string;
 }
 
-export interface FoundInvitation extends Invitation {
-  /** Gives the code's first use, which is `use` for one caller only. */
-  spend(use: Use): Promise<Use | undefined>;
+export interface Found extends Invitation {
+  /** Spends it on the sign-in with this id. */
+  spend(id: string): void;
 }
 
-const INVITATIONS: RecordKind<Invitation & { readonly use?: Use }> = "invitation";
+const INVITATIONS = perishableKind<Invitation>("invitation");
 
 /** One-time codes. The ledger knows each by a keyed hash of the code and the public URL that it is for. */
 export class Invitations {
@@ -44,33 +47,45 @@ export class Invitations {
     this.#keys = secrets.keysFor("invitation");
   }
 
-  async create(publicUrl: string, terms: Omit<Invitation, "created">, ttlMs: number): Promise<string> {
-    const code = Array.from({ length: CODE_CHARACTERS }, () => ALPHABET[randomInt(ALPHABET.length)]).join("");
-    const created = Date.now();
-    const entry = { value: { ...terms, created }, expires: created + ttlMs };
+  async create(publicUrl: string, terms: Invitation, ttlMs: number): Promise<string> {
+    const code = randomCharacters(CODE_CHARACTERS);
+    const entry = { value: terms, expires: Date.now() + ttlMs };
     await this.#ledger.update(INVITATIONS, hashOf(this.#keys[0], publicUrl, code), () => entry);
     return code.replace(/.{4}\B/g, "$&-");
   }
 
-  /** A code that is spent is found only for the page that spent it. */
-  async find(publicUrl: string, typed: string, page: string): Promise<FoundInvitation | undefined> {
+  /**
+   * Gives `use` the invitation of a typed code, to change the ledger with in one step. A code that is spent is found
+   * only for the page that spent it.
+   */
+  redeem<R>(
+    publicUrl: string,
+    typed: string,
+    page: string,
+    use: (found: Found | undefined, draft: Draft) => R,
+  ): Promise<R> {
     const code = typed.toUpperCase().replace(/\W/g, "").replaceAll("O", "0").replace(/[IL]/g, "1");
-    if (code.length !== CODE_CHARACTERS) return undefined;
-    for (const key of this.#keys) {
-      const hash = hashOf(key, publicUrl, code);
-      const entry = await this.#ledger.get(INVITATIONS, hash);
-      if (entry && (entry.value.use?.page ?? page) === page)
-        return { ...entry.value, spend: (use) => this.#spend(hash, use) };
-    }
-    return undefined;
+    const hashes = code.length === CODE_CHARACTERS ? this.#keys.map((key) => hashOf(key, publicUrl, code)) : [];
+    // All guesses take one turn, so that strangers hold up no other use of the ledger.
+    const turn = hashes.find((hash) => this.#ledger.peek(INVITATIONS, hash)) ?? INVITATIONS.name;
+    return this.#ledger.change(turn, (draft) => {
+      for (const hash of hashes) {
+        const invitation = draft.get(INVITATIONS, hash)?.value;
+        if (!invitation || (invitation.use?.page ?? page) !== page) continue;
+        const spend = (id: string): void =>
+          draft.set(INVITATIONS, hash, {
+            value: { ...invitation, use: { page, id } },
+            expires: Date.now() + RESEND_MS,
+          });
+        return use({ ...invitation, spend }, draft);
+      }
+      return use(undefined, draft);
+    });
   }
+}
 
-  async #spend(hash: string, use: Use): Promise<Use | undefined> {
-    const before = await this.#ledger.update(INVITATIONS, hash, (entry) =>
-      entry && !entry.value.use ? { value: { ...entry.value, use }, expires: Date.now() + RESEND_MS } : undefined,
-    );
-    return before && (before.value.use ?? use);
-  }
+export function randomCharacters(length: number): string {
+  return Array.from({ length }, () => ALPHABET[randomInt(ALPHABET.length)]).join("");
 }
 
 function hashOf(key: Buffer, publicUrl: string, code: string): string {

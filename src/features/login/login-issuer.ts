@@ -1,3 +1,4 @@
+import type { Grants } from "../../auth/grants.js";
 import { EmbeddedIssuer } from "../../auth/issuers/embedded-issuer.js";
 import type { PublicAddress } from "../../config/public-address.js";
 import { GatewayError } from "../../protocol/errors.js";
@@ -7,8 +8,8 @@ import type { Secrets } from "../../secrets/secret.js";
 export class LoginIssuer extends EmbeddedIssuer {
   readonly #address: PublicAddress;
 
-  constructor(secrets: Secrets, address: PublicAddress) {
-    super(secrets);
+  constructor(secrets: Secrets, grants: Grants, address: PublicAddress) {
+    super(secrets, grants);
     this.#address = address;
   }
 

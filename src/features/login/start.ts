@@ -3,8 +3,8 @@ import { isLoopback } from "../../config/addresses.js";
 import type { Extension } from "../../host/feature.js";
 import type { Host } from "../../host/host.js";
 import { ownCommand } from "../../owner/terminal.js";
-import { messageOf, printable } from "../../protocol/errors.js";
-import type { LedgerError } from "../../storage/ledger/ledger.js";
+import { permits } from "../../platform/paths.js";
+import { messageOf, printable, SetupError } from "../../protocol/errors.js";
 import { INVITATION_MINUTES, type LoginActions, loginActions } from "./actions.js";
 import type { LoginEndpoint } from "./context.js";
 import { Login } from "./login.js";
@@ -12,24 +12,26 @@ import { LoginIssuer } from "./login-issuer.js";
 import { loginRoutes } from "./routes.js";
 
 export async function start(host: Host): Promise<Extension> {
-  const { settings, address, secrets, ledger, revocations } = host;
+  const { settings, address, secrets, ledger, grants, events } = host;
   // A terminal announces each sign-in, at any log level.
-  const log = host.onTerminal && !host.log.isLevelEnabled("warn") ? host.log.child({}, { level: "warn" }) : host.log;
-  // Every replica must know the id before the first token names it. Redis may yet come back, but a home will not mend.
-  await ledger.identify().catch((error: LedgerError) => {
-    if (!ledger.shared || error.damaged) throw error;
-  });
+  const log = host.onTerminal && !host.log.isLevelEnabled("info") ? host.log.child({}, { level: "info" }) : host.log;
+  // Redis may yet come back, but a home will not mend.
+  if (ledger.problem?.damaged) throw ledger.problem;
+  if (!ledger.shared && !permits(settings().home, "W_OK"))
+    throw new SetupError(
+      `the login cannot keep its ledger in ${settings().home}. Point GATEHOUSE_HOME at a writable folder.`,
+    );
   const login = new Login({
-    ...{ settings, address, secrets, ledger, revocations, log },
+    ...{ settings, address, secrets, ledger, grants, events, log },
     endpointOf(resources) {
       const [first, ...others] = resources.map((resource) => endpointOf(host, resource));
       return others.every((other) => other === first) ? first : undefined;
     },
   });
   return {
-    verifier: new LoginIssuer(secrets, address),
+    verifier: new LoginIssuer(secrets, grants, address),
     routes: (app) => loginRoutes(app, login),
-    actions: loginActions(host),
+    actions: loginActions(host, true),
     banner: () => howToSignIn(host),
   };
 }

@@ -73,7 +73,7 @@ function serverReadings({ gateway }: Host): Reading[] {
 }
 
 /** prom-client's default metrics would start a timer and a GC observer that nothing can stop. */
-function ownReadings({ http: { tracker, certificate }, store: { link } }: Host): Reading[] {
+function ownReadings({ http: { tracker, certificate }, store: { link }, ledger }: Host): Reading[] {
   const one = (type: Reading["type"], name: string, help: string, read: () => number): Reading => ({
     type,
     name,
@@ -94,7 +94,7 @@ function ownReadings({ http: { tracker, certificate }, store: { link } }: Host):
       : []),
     ...(link
       ? [
-          one("gauge", "redis_up", "1 while Redis answers.", () => Number(link.up)),
+          one("gauge", "redis_up", "1 while Redis answers and takes writes.", () => Number(link.up && !ledger.problem)),
           one("counter", "redis_outages_total", "Times that Redis went away.", () => link.outages),
         ]
       : []),

@@ -15,11 +15,11 @@ import type { Log } from "../../protocol/log.js";
 import { TOOLS } from "../../protocol/methods.js";
 import type { Reply } from "../../protocol/reply.js";
 import { foldKey } from "../../protocol/unambiguous-keys.js";
-import { type Ledger, LedgerError, type RecordKind } from "../../storage/ledger/ledger.js";
+import { type Ledger, LedgerError, lastingKind } from "../../storage/ledger/ledger.js";
 import { serverIdentity } from "../sandbox/read-settings.js";
 import type { Pin, ToolChange } from "./format.js";
 
-const PINS: RecordKind<StoredPins> = "pins";
+const PINS = lastingKind<StoredPins>("pins");
 const VERSION = 1;
 /** What a model reads of a tool. */
 const PINNED_KEYS = new Set(["title", "description", "inputSchema", "outputSchema", "annotations"].map(foldKey));
@@ -64,13 +64,14 @@ export class ToolPins implements Guard {
   readonly #digests = new LRUCache<string, string>({ ...REMEMBERED, sizeCalculation: (_digest, key) => key.length });
   /** Every call asks for its server's. */
   readonly #keys = new WeakMap<ServerSettings, string>();
-  #watching: Promise<void> | undefined;
 
   constructor(
     readonly ledger: Ledger,
     readonly mergesServers: boolean,
     readonly events: PinEvents,
-  ) {}
+  ) {
+    ledger.watch(PINS, (key, entry) => entry && this.#learn(key, entry.value));
+  }
 
   /** The index holds only pinned tools, so a call whose tool is fresh in it needs no more. */
   applies(use: ToolUse): boolean {
@@ -90,10 +91,6 @@ export class ToolPins implements Guard {
   async screen(server: PinnedServer, page: JsonObject, wholeList: () => Promise<readonly Item[]>): Promise<JsonObject> {
     if (!server.settings.pinTools) return page;
     const key = this.#keyOf(server);
-    this.#watching ??= this.ledger.watch(PINS, (entries) => {
-      for (const [each, { value }] of entries) this.#learn(each, value);
-    });
-    await this.#watching;
     if (!this.#pinned.has(key)) await this.#pinFirst(server, key, await wholeList());
 
     const items = itemsIn(page, TOOLS);

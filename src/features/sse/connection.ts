@@ -24,8 +24,7 @@ import type { RequestRecord } from "../../protocol/request-record.js";
 export interface PostedMessage {
   readonly connection: string;
   readonly caller: Caller;
-  /** What a revocation knows the poster's token by. */
-  readonly tokenFacts: { tokenId: string | undefined; issuedAt: number | undefined; expiresAt: number } | undefined;
+  readonly tokenExpiresAt: number | undefined;
   readonly address: string | undefined;
   readonly trace: Record<"traceparent" | "tracestate", string | undefined>;
   /** Its bytes, one in each character. */
@@ -123,7 +122,10 @@ export class SseConnection {
    * Starts to serve a message, and says whether it could. It throws if the body is no message.
    * `poster` is the request that brought it, if that came to this replica.
    */
-  take({ caller: sender, tokenFacts, address, trace, body }: PostedMessage, poster?: AdmittedRequest): boolean {
+  take(
+    { caller: sender, tokenExpiresAt: expiresAt = 0, address, trace, body }: PostedMessage,
+    poster?: AdmittedRequest,
+  ): boolean {
     // The hop carries no token, but this replica has checked the same one, and so can exchange it.
     const caller = !poster && isDeepStrictEqual(sender, this.opener.caller) ? this.opener.caller : sender;
     const record = this.tracker.begin({ headers: trace }, address);
@@ -139,7 +141,8 @@ export class SseConnection {
       if (!message) responder.budget.clear();
     }
     if (!message) return false;
-    const token = poster?.verified ?? (tokenFacts && { ...tokenFacts, caller, audiences: [] });
+    const { grant } = caller;
+    const token = poster?.verified ?? (grant && { caller: { ...caller, grant }, expiresAt, audiences: [] });
     this.#running.set(responder.cancellation, this.#serve(responder, caller, message, token));
     return true;
   }

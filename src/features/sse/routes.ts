@@ -68,16 +68,10 @@ export class SseRoutes {
     admitted.confirm();
 
     const trace = { traceparent: record.traceparent, tracestate: record.tracestate };
-    const { verified } = admitted;
-    const tokenFacts = verified && {
-      tokenId: verified.tokenId,
-      issuedAt: verified.issuedAt,
-      expiresAt: verified.expiresAt,
-    };
     const message: PostedMessage = {
       connection: target.connection,
       caller,
-      tokenFacts,
+      tokenExpiresAt: admitted.verified?.expiresAt,
       address: record.address,
       trace,
       body,

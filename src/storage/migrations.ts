@@ -1,0 +1,118 @@
+import { createHash } from "node:crypto";
+import { readFile, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { parseObject } from "../json/parse-object.js";
+import { messageOf } from "../protocol/errors.js";
+import { type Draft, type Entry, type Import, LedgerError, lastingKind, perishableKind } from "./ledger/ledger.js";
+import type { RedisJournal } from "./ledger/redis-journal.js";
+
+// What releases 0.1 and 0.2 stored is moved into the ledger when that is first opened, and then deleted. Both the old
+// shapes and the new are spelt out here, so that no other code knows the old.
+
+/** A record of format 1. */
+interface OldRecord extends Entry<unknown> {
+  readonly kind: string;
+  readonly key: string;
+}
+
+interface Source {
+  /** Stands for its content. */
+  readonly id: string;
+  readonly records: readonly OldRecord[];
+  remove(): Promise<unknown>;
+}
+
+/** Keeps what was imported from coming back, if its source could not be deleted. */
+const IMPORTED = lastingKind<true>("imported");
+
+export async function importFromHome(home: string): Promise<Import | undefined> {
+  const sources = await Promise.all([
+    fileSource(join(home, "revoked.jsonl"), readRevocations),
+    fileSource(join(home, "ledger.json"), readLedger),
+  ]);
+  return importOf(sources.filter((source) => source !== undefined));
+}
+
+export async function importFromRedis(journal: RedisJournal, channel: string): Promise<Import | undefined> {
+  const hash = `${channel}:ledger`;
+  const fields = await journal.scan(hash, "*/*");
+  const records: OldRecord[] = [];
+  for (const [field, text] of fields) {
+    const entry = parseObject(text);
+    if (!entry) throw new LedgerError(`The ledger ${hash} in Redis is damaged. ${REMEDY}`, { damaged: true });
+    const [kind = ""] = field.split("/");
+    records.push({ value: undefined, ...entry, kind, key: field.slice(kind.length + 1) });
+  }
+  // A cluster deletes only one key at a time.
+  const remove = (): Promise<unknown> =>
+    journal.run((redis) => Promise.all([redis.del(hash), redis.del(`${hash}:expiries`)]));
+  return importOf(records.length > 0 ? [{ id: sha256([...fields].sort().join()), records, remove }] : []);
+}
+
+const REMEDY = "Restore it from a backup, or delete it, which signs every client out.";
+
+function importOf(sources: readonly Source[]): Import | undefined {
+  if (sources.length === 0) return undefined;
+  return {
+    add(draft) {
+      for (const { id, records } of sources) {
+        if (draft.get(IMPORTED, id)) continue;
+        for (const record of records) convert(record, draft);
+        draft.set(IMPORTED, id, { value: true });
+      }
+    },
+    done: () => Promise.allSettled(sources.map(({ remove }) => remove())),
+  };
+}
+
+/** Approvals are left behind: they name no grant, so nothing could end them. */
+function convert({ kind, key, value, expires }: OldRecord, draft: Draft): void {
+  const add = (name: string, newKey: string, newValue: unknown, makeKind = lastingKind): void => {
+    if (!draft.get(makeKind(name), newKey)) draft.set(makeKind(name), newKey, { value: newValue, expires });
+  };
+  const { owner, pending, resource = null, byOwner, ...kept } = Object(value);
+  if (kind === "pins" || kind === "client") add(kind, key, value);
+  else if (kind === "invitation") add(kind, key, value, perishableKind);
+  else if (kind === "revoked-id") add(kind, key, { subject: byOwner?.subject });
+  else if (kind === "revoked-subject") add(kind, `${value} ${key}`, { subject: key, at: value });
+  else if (kind === "token")
+    add("grant", key, { ...kept, kind: owner ? "owner" : kind, resource, unbound: ["bearer"] });
+  else if (kind === "sign-in" && !pending)
+    add("grant", key, { ...kept, kind, resource, unbound: ["bearer", "refresh"] });
+}
+
+async function fileSource(file: string, read: (text: string) => OldRecord[]): Promise<Source | undefined> {
+  try {
+    const text = new TextDecoder().decode(await readFile(file));
+    const remove = (): Promise<unknown> => rm(file).then(() => rm(`${file}.lock`, { recursive: true, force: true }));
+    return { id: sha256(text), records: read(text), remove };
+  } catch (error) {
+    // A service account's home may be /dev/null.
+    if (["ENOENT", "ENOTDIR"].includes((error as NodeJS.ErrnoException).code ?? "")) return undefined;
+    throw new LedgerError(`${file} cannot be read: ${messageOf(error)}`, { damaged: true });
+  }
+}
+
+function readLedger(text: string): OldRecord[] {
+  const { version, id, sha256: checksum, records } = parseObject(text) ?? {};
+  if (version === 1 && Array.isArray(records) && checksum === sha256(JSON.stringify([id, records]))) return records;
+  throw new Error(`it is damaged. ${REMEDY}`);
+}
+
+function readRevocations(text: string): OldRecord[] {
+  return text.split("\n").flatMap((line, index) => {
+    if (line.trim() === "") return [];
+    const { version, id, subject, at } = parseObject(line) ?? {};
+    const time = typeof at === "string" ? Date.parse(at) : Number.NaN;
+    const records = [
+      ...(typeof id === "string" ? [{ kind: "revoked-id", key: id, value: {} }] : []),
+      ...(typeof subject === "string" ? [{ kind: "revoked-subject", key: subject, value: time }] : []),
+    ];
+    if (version === 1 && !Number.isNaN(time) && records.length > 0) return records;
+    throw new Error(`line ${index + 1} is damaged. Repair or remove it.`);
+  });
+}
+
+function sha256(text: string): string {
+  return createHash("sha256").update(text).digest("hex");
+}
