@@ -6,6 +6,7 @@ import { fileURLToPath } from "node:url";
 import { runAuthorization } from "./conformance/authorization.mjs";
 import { faultsOf, isRegression, PAIRINGS } from "./conformance/baseline.mjs";
 import { withGateway } from "./conformance/gateway.mjs";
+import { runSignIn } from "./conformance/sign-in.mjs";
 import { installSuite, runSuite, SUITE_VERSION } from "./conformance/suite.mjs";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
@@ -35,11 +36,12 @@ function printDetails(run) {
   }
 }
 
-async function checkLogin() {
-  const output = join(results, "authorization");
+/** For a part of the suite of which every scenario must pass. */
+async function checkAll(title, name, run) {
+  const output = join(results, name);
   mkdirSync(output, { recursive: true });
-  const outcomes = await runAuthorization({ root, folder, output });
-  console.log("\nauthorization suite, built-in login");
+  const outcomes = await run({ root, folder, output });
+  console.log(`\n${title}: ${score(outcomes)}`);
   for (const { verdict, name, notes } of outcomes) console.log([`  ${verdict}: ${name}`, ...notes].join("\n    "));
   return outcomes.every(({ verdict }) => verdict === "passed");
 }
@@ -76,9 +78,10 @@ async function main() {
     printDetails(run);
     runs.push(run);
   }
-  const loginPassed = await checkLogin();
+  const loginPassed = await checkAll("authorization suite, built-in login", "authorization", runAuthorization);
+  const signInPassed = await checkAll("client suite, signing in to a remote server", "sign-in", runSignIn);
   printTable(runs);
-  return loginPassed && runs.every((run) => faultsOf(run).length === 0);
+  return loginPassed && signInPassed && runs.every((run) => faultsOf(run).length === 0);
 }
 
 try {

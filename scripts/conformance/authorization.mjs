@@ -36,6 +36,6 @@ export function runAuthorization({ root, folder, output }) {
       else suite.kill();
     }
     await closed;
-    return SCENARIOS.map((name) => readOutcome(output, name, "authorization-server"));
+    return SCENARIOS.map((name) => readOutcome(output, name, "authorization-server-"));
   });
 }

@@ -29,17 +29,17 @@ export function installSuite(folder) {
   writeFileSync(stamp, MANIFEST);
 }
 
-/** The server scenarios that the suite scores for a revision, and those that it only reports. */
-function readRequirements(folder, revision) {
+/** The scenarios that the suite scores for a revision and a role, and those that it only reports. */
+export function readRequirements(folder, revision, role = "server") {
   const home = join(folder, "node_modules", SUITE);
   const { parse } = createRequire(join(home, "package.json"))("yaml");
   const listed = parse(readFileSync(join(home, "requirements", `${revision}.yaml`), "utf8"));
-  const unscored = listed.not_scored.filter(({ leg }) => leg === "server").map(({ scenario }) => scenario);
-  return { scored: listed.server, unscored };
+  const unscored = listed.not_scored.filter(({ leg }) => leg === role).map(({ scenario }) => scenario);
+  return { scored: listed[role], unscored };
 }
 
-export function readOutcome(output, name, kind = "server") {
-  const run = readdirSync(output).find((entry) => new RegExp(`^${kind}-${name}-\\d{4}-`).test(entry));
+export function readOutcome(output, name, prefix = "server-") {
+  const run = readdirSync(output).find((entry) => new RegExp(`^${prefix}${name}-\\d{4}-`).test(entry));
   const file = run && join(output, run, "checks.json");
   if (!file || !existsSync(file)) return { name, verdict: "failed", notes: ["The suite left no result."] };
 

@@ -50,6 +50,10 @@ type Reshaped = "args" | "cwd" | "env" | "envFile" | "type" | "disabled" | "time
 
 export interface ServerSettings extends Omit<Checked<EntryShape>, Reshaped> {
   readonly name: string;
+  /** For a server that is reached and not started. Its `command` is then empty. */
+  readonly url?: string | undefined;
+  /** What such a server is given in place of `env`, by lower-case name. */
+  readonly headers?: Readonly<Record<string, readonly EnvPart[]>> | undefined;
   readonly args: readonly string[];
   readonly cwd?: string | undefined;
   /** False when it has no `cwd`, or only that of the project whose file names it. */

@@ -51,7 +51,7 @@ export interface Call {
   readonly onDispatch?: () => void;
   /** Set on a list that must come from the worker that takes its caller's calls, and not from a spare or a copy. */
   readonly needsOwnWorker?: boolean;
-  /** For a remote server, after a hop: what the replica that checked the caller's token got in exchange for it. */
+  /** After a hop, which carries no token: what the first replica got from `Connector.exchangeToken`. */
   readonly exchangedToken?: string | undefined;
 }
 

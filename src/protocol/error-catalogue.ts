@@ -207,18 +207,6 @@ const CORE_ERRORS = {
     "server",
     "The call may have run. The gateway's log has the server's last stderr lines.",
   ),
-  remote_failed: entry(
-    200,
-    Code.INTERNAL_ERROR,
-    "server",
-    "The call may have run. Check its effect before you start it again.",
-  ),
-  remote_refused: entry(
-    200,
-    Code.INTERNAL_ERROR,
-    "gateway",
-    "Signing in again will not help. Ask the gateway's operator to check that server's credentials.",
-  ),
   message_too_large: entry(
     200,
     Code.INTERNAL_ERROR,

@@ -33,6 +33,9 @@ export class StartError extends Error {
 /** The server has certainly not run the call, so the pool sends it once more, to the worker that is then current. */
 export class NotRunError extends GatewayError {}
 
+/** The request got no answer, and may have run. The pool sends a list once more, since the fault often passes. */
+export class NoAnswerError extends GatewayError {}
+
 /** Gives undefined for a server that is not its kind. It must be cheap: a reload makes one just to compare it. */
 export type ConnectorFactory = (server: ServerSettings, host: ConnectorHost) => Connector | undefined;
 

@@ -33,23 +33,23 @@ export function markersOf(server: ServerSettings): string[] {
   const templates = Object.entries(templatesOf(server));
   const isText = (part: EnvPart): part is string => typeof part === "string";
   const known = Object.fromEntries(templates.map(([name, parts]) => [name, parts.filter(isText).join("")]));
-  const secrets = secretsIn(server, server.remote ? known : workerEnvironment(known), []);
+  const secrets = secretsIn(server, server.headers ? known : workerEnvironment(known), []);
   const names = new Set([
     ...secrets.filter(({ value, between }) => between || value.length >= SHORT_CHARACTERS).map(({ name }) => name),
     // What these will hold is not known yet.
     ...templates.filter(([, parts]) => !parts.every(isText)).map(([name]) => name),
-    ...(server.remote ? ["authorization"] : []),
+    ...(server.headers ? ["authorization"] : []),
   ]);
-  return [...names].map((name) => markerOf(server.remote ? headerName(name) : name));
+  return [...names].map((name) => markerOf(server.headers ? headerName(name) : name));
 }
 
-function templatesOf({ remote, env }: ServerSettings): ServerSettings["env"] {
-  return remote?.headers ?? env;
+function templatesOf({ headers, env }: ServerSettings): ServerSettings["env"] {
+  return headers ?? env;
 }
 
 function secretsIn(server: ServerSettings, values: Values, fromFiles: readonly Secret[]): Secret[] {
   const named = Object.entries(values).flatMap(([name, value]) => {
-    if (server.remote) return credentialsIn(name, value).map((each) => ({ name, value: each }));
+    if (server.headers) return credentialsIn(name, value).map((each) => ({ name, value: each }));
     return SECRET_VARIABLE.test(name) ? [{ name, value }] : [];
   });
   const whole = [...named, ...fromFiles, ...server.secrets]
@@ -66,7 +66,7 @@ function secretsIn(server: ServerSettings, values: Values, fromFiles: readonly S
     ),
   );
   const all = [...whole, ...passwords];
-  return server.remote ? all.map((secret) => ({ ...secret, name: headerName(secret.name) })) : all;
+  return server.headers ? all.map((secret) => ({ ...secret, name: headerName(secret.name) })) : all;
 }
 
 function credentialsIn(header: string, value: string): string[] {

@@ -1,91 +1,84 @@
-import type { IssuerClient } from "../../auth/issuers/issuer-client.js";
+import { isCredentialHeader } from "../../config/secret-values.js";
 import type { ServerSettings } from "../../config/settings.js";
-import type { Caller } from "../../protocol/caller.js";
+import { type Caller, NOBODY } from "../../protocol/caller.js";
 import { GatewayError, quote } from "../../protocol/errors.js";
-import type { Log } from "../../protocol/log.js";
 import { fillValues } from "../../upstream/caller-values.js";
-import type { RemoteSettings } from "./settings.js";
-import { HEADER_VALUE } from "./settings.js";
-import { TokenExchange } from "./token-exchange.js";
+import { parseLine } from "../../upstream/dialects/server-lines.js";
+import { Masker } from "../../upstream/masker.js";
+import { maskerFor } from "../../upstream/server-secrets.js";
+import type { Challenge } from "./http/challenge.js";
+import type { Account } from "./oauth/account.js";
+import { fixedHeaders, HEADER_VALUE, type RemoteSettings } from "./settings.js";
+import type { TokenExchange } from "./token-exchange.js";
 
-const SECRET_HEADER = /auth|key|token|secret|pass|cookie|credential/;
-/** Shorter values would be found in any text. */
-const SHORTEST_SECRET = 8;
 const SHORTEST_SECRET_SEGMENT = 20;
 
 /** The headers that get one request in. */
 export interface Credential {
   readonly headers: Readonly<Record<string, string>>;
-  /** What the server must not repeat to a caller or the log. The longest comes first, as it may hold another. */
-  readonly secrets: readonly string[];
-  /** The server has answered 401 to them. */
-  refused?(): void;
-}
-
-/** What an exchange needs. No other part of the gateway beyond the token check can learn a caller's token. */
-export interface Issuers {
-  readonly client: IssuerClient;
-  /** Undefined if this replica did not check the token, or it no longer holds. */
-  tokenOf(caller: Caller): string | undefined;
+  /** For the log. */
+  readonly masker: Masker;
+  /** These hide the secrets in the headers and the URL, where the server repeats them in a message or in other text. */
+  mask(message: string): string;
+  maskText(text: string): string;
+  /** After a 401. It gives another to try, if there is one, and rejects with a GatewayError if none can be had. */
+  renew?(): Promise<Credential | undefined>;
+  accepted?(): void;
+  /** The error for a 401 or a 403, if there is more to say than its status. */
+  explain?(status: number, challenge: Challenge): GatewayError | undefined;
 }
 
 /** What one remote server is sent in place of the caller's token. */
-export class RemoteCredentials {
-  /** The credential, if it is the same for every caller. */
-  readonly shared: Credential | undefined;
-  readonly #exchange: TokenExchange | undefined;
-  /** Some services put the key in the URL. */
-  readonly #inUrl: readonly string[];
+export interface Credentials {
+  /** Whether each caller has their own. */
+  readonly personal: boolean;
+  /** Differs when the server would take the caller for somebody else. It throws for a caller who has no credential. */
+  identityOf(caller: Caller): string;
+  /** `exchanged` comes from the replica that checked the caller's token, if that was another. */
+  of(caller: Caller, exchanged?: string): Credential | Promise<Credential>;
+}
+
+/** The entry's headers, which may name a file or a claim of each caller's. */
+export class HeaderCredentials implements Credentials {
+  readonly personal: boolean;
+  #shared: Credential | undefined;
+  /** A masker is too costly to make for each call. */
+  readonly #latest = new WeakMap<Caller, { readonly key: string; readonly credential: Credential }>();
 
   constructor(
     readonly server: ServerSettings,
     readonly remote: RemoteSettings,
-    readonly issuers: Issuers,
-    log: Log,
   ) {
-    const { headers, tokenExchange } = remote;
-    const { pathname, searchParams } = new URL(remote.url);
-    const segments = pathname.split("/").filter(({ length }) => length >= SHORTEST_SECRET_SEGMENT);
-    this.#inUrl = [...segments, ...searchParams.values()];
-    this.#exchange = tokenExchange && new TokenExchange(server.name, tokenExchange, issuers.client, log);
-    const fixed =
-      !tokenExchange && Object.values(headers).every((parts) => parts.every((part) => typeof part === "string"));
-    this.shared = fixed ? this.#credential(fillValues(server, headers, undefined)) : undefined;
+    this.personal = !fixedHeaders(remote);
   }
 
-  /** Differs when the server would take the caller for somebody else. It throws for a caller who has no credential. */
   identityOf(caller: Caller): string {
-    return this.shared ? "" : JSON.stringify(this.#headersOf(caller));
+    return JSON.stringify(this.#headersOf(caller));
   }
 
-  /** `exchanged` comes from the replica that checked the caller's token, if that was another. */
-  async of(caller: Caller, exchanged?: string): Promise<Credential> {
-    const headers = this.#headersOf(caller);
-    if (!this.#exchange) return this.#credential(headers);
-    const authorization = `Bearer ${exchanged ?? (await this.exchange(caller))}`;
-    return {
-      ...this.#credential({ ...headers, authorization }),
-      refused: () => this.#exchange?.forget(this.issuers.tokenOf(caller) ?? ""),
+  of(caller: Caller): Credential {
+    if (this.personal) return this.withToken(caller, undefined);
+    this.#shared ??= this.withToken(caller, undefined);
+    return this.#shared;
+  }
+
+  withToken(caller: Caller, token: string | undefined): Credential {
+    const headers = { ...this.#headersOf(caller), ...(token && { authorization: `Bearer ${token}` }) };
+    const key = JSON.stringify(headers);
+    const latest = this.#latest.get(caller);
+    if (latest?.key === key) return latest.credential;
+    const [masker, inUrl] = [maskerFor(this.server, headers, caller), maskerOfUrl(this.remote.url)];
+    const credential: Credential = {
+      headers,
+      masker,
+      mask(message) {
+        const hidden = inUrl.mask(message);
+        return masker.mask(hidden === message || parseLine(message)?.has("result") ? message : hidden);
+      },
+      maskText: (text) => masker.maskLine(inUrl.maskLine(text, text.length), Number.POSITIVE_INFINITY),
     };
-  }
-
-  async exchange(caller: Caller): Promise<string | undefined> {
-    if (!this.#exchange) return undefined;
-    const token = this.issuers.tokenOf(caller);
-    if (token !== undefined) return this.#exchange.tokenFor(token);
-    throw new GatewayError(
-      "credential_missing",
-      `The server ${quote(this.server.name)} needs a caller's token to be exchanged, and this replica has none of yours.`,
-      { remedy: "Nothing ran. Connect again, with your present token." },
-    );
-  }
-
-  #credential(headers: Record<string, string>): Credential {
-    const words = Object.entries(headers).flatMap(([name, value]) =>
-      SECRET_HEADER.test(name) ? value.split(" ") : [],
-    );
-    const secrets = [...words, ...this.#inUrl].filter(({ length }) => length >= SHORTEST_SECRET);
-    return { headers, secrets: secrets.sort((a, b) => b.length - a.length) };
+    this.#latest.set(caller, { key, credential });
+    return credential;
   }
 
   #headersOf(caller: Caller): Record<string, string> {
@@ -95,4 +88,76 @@ export class RemoteCredentials {
     const problem = `Your value for the header ${unfit} of the server ${quote(this.server.name)} is not one line of ASCII.`;
     throw new GatewayError("credential_missing", problem);
   }
+}
+
+/** A token that the callers' issuer gives in exchange for theirs. */
+export class ExchangedCredentials implements Credentials {
+  readonly personal = true;
+  /** What came over the hop, for the handshake that its call may cause. */
+  readonly #forwarded = new WeakMap<Caller, string>();
+
+  constructor(
+    readonly headers: HeaderCredentials,
+    readonly exchange: TokenExchange,
+  ) {}
+
+  identityOf(caller: Caller): string {
+    return this.headers.identityOf(caller);
+  }
+
+  async of(caller: Caller, exchanged = this.#forwarded.get(caller)): Promise<Credential> {
+    if (exchanged !== undefined) {
+      this.#forwarded.set(caller, exchanged);
+      return this.headers.withToken(caller, exchanged);
+    }
+    const token = await this.exchange.tokenFor(caller);
+    const renew = async (): Promise<Credential> => {
+      await this.exchange.forget(caller, token);
+      return this.of(caller);
+    };
+    return { ...this.headers.withToken(caller, token), renew };
+  }
+}
+
+/** The token of the owner's sign-in, or only the entry's headers while there is none. */
+export class AccountCredentials implements Credentials {
+  readonly personal = false;
+  #last: { readonly token: string | undefined; readonly credential: Credential } | undefined;
+
+  constructor(
+    readonly headers: HeaderCredentials,
+    readonly account: Account,
+  ) {}
+
+  identityOf(): string {
+    return "";
+  }
+
+  of(): Credential | Promise<Credential> {
+    const token = this.account.token();
+    return token instanceof Promise ? token.then((fresh) => this.#with(fresh)) : this.#with(token);
+  }
+
+  #with(token: string | undefined): Credential {
+    if (this.#last && this.#last.token === token) return this.#last.credential;
+    const { headers, account } = this;
+    // A server that is given a key, and does not speak of OAuth, is refusing that key.
+    const keyed = !token && !headers.remote.oauth && Object.keys(headers.remote.headers).some(isCredentialHeader);
+    const credential: Credential = {
+      ...headers.withToken(NOBODY, token),
+      renew: () => account.renew(token).then((renewed) => (renewed === undefined ? undefined : this.#with(renewed))),
+      accepted: () => account.accepted(),
+      explain: (status, challenge) =>
+        keyed && !challenge.resourceMetadata ? undefined : account.explain(status, challenge),
+    };
+    this.#last = { token, credential };
+    return credential;
+  }
+}
+
+/** Some services put a key in the URL. It may as well be a project's name, so a result keeps it. */
+function maskerOfUrl(url: string): Masker {
+  const { pathname, searchParams } = new URL(url);
+  const segments = pathname.split("/").filter(({ length }) => length >= SHORTEST_SECRET_SEGMENT);
+  return new Masker([...segments, ...searchParams.values()].map((value) => ({ name: "url", value })));
 }

@@ -1,11 +1,24 @@
 import * as z from "zod";
 import { trustedUrl } from "../../config/access-schema.js";
-import { isLoopback, readWebUrl } from "../../config/addresses.js";
+import { isLoopback, readIssuerUrl, readWebUrl } from "../../config/addresses.js";
 import type { EntryReading, FeatureSettings } from "../../config/feature-settings.js";
 import { check, readFields } from "../../config/fields.js";
+import { isRecord } from "../../config/located.js";
 import { issuerFor } from "../../config/servers.js";
 import type { EnvPart, ServerSettings, Settings } from "../../config/settings.js";
-import { type Checked, count, group, setting, text, textAs, toggle, word } from "../../config/values.js";
+import {
+  type Checked,
+  choice,
+  count,
+  group,
+  matching,
+  oneOrMore,
+  setting,
+  text,
+  textAs,
+  toggle,
+  word,
+} from "../../config/values.js";
 import { HEADER_TOKEN } from "../../protocol/mirrored-params.js";
 
 export const HEADER_VALUE = /^[\t\x20-\x7e]*$/;
@@ -22,11 +35,40 @@ const tokenExchangeSchema = group({
   ),
   clientId: setting(text, "The gateway's client id at the issuer."),
   clientSecret: setting(text, "Its secret. Take it from a variable or a file."),
+  grant: setting(
+    choice("token-exchange", "on-behalf-of").prefault("token-exchange"),
+    "token-exchange (RFC 8693), or on-behalf-of for Microsoft Entra.",
+  ),
   audience: setting(text.optional(), "The server, as the issuer knows it."),
+  resource: setting(text.optional(), "The server's URI, for an issuer that wants that (RFC 8707)."),
   scope: setting(text.optional(), "The scopes to ask for, with spaces between them."),
 });
 
 export type TokenExchangeSettings = Checked<typeof tokenExchangeSchema.shape>;
+
+const SCOPES_ERROR = 'Write a list of scopes, such as ["read", "write"].';
+
+const oauthSchema = group({
+  clientId: setting(text.optional(), "A client that you registered at the issuer, or its metadata document's URL.", {
+    otherwise: "the gateway registers one",
+  }),
+  clientSecret: setting(text.optional(), "Its secret. Take it from a variable or a file."),
+  scopes: setting(
+    oneOrMore(matching(/^[ !#-[\]-~]*$/, SCOPES_ERROR))
+      .transform((lists) => lists.flatMap((list) => list.split(" ")).filter(Boolean))
+      .optional(),
+    "The scopes to ask for.",
+    { otherwise: "those that the server names" },
+  ),
+  callbackPort: setting(count(1, 65_535).optional(), "The port of the redirect URI, http://localhost:PORT/callback.", {
+    otherwise: "one that follows from the home",
+  }),
+  issuer: setting(
+    textAs(readIssuerUrl, "Write the issuer's https:// URL.").optional(),
+    "The only issuer to sign in at. It may be at a private address.",
+    { otherwise: "the first that the server names" },
+  ),
+});
 
 /** The keys that only a remote server has. */
 const remoteKeys = {
@@ -42,6 +84,11 @@ const remoteKeys = {
     "What it is sent with each request. No header of the caller's is.",
   ),
   allowHttp: setting(toggle.prefault(false), "Allow plain HTTP beyond loopback."),
+  served: setting(
+    toggle.prefault(false),
+    "Serve it without remoteServers, unless the gateway has an issuer. gatehouse add writes this.",
+  ),
+  oauth: setting(oauthSchema.optional(), "How gatehouse login signs in to it."),
   tokenExchange: setting(tokenExchangeSchema.optional(), "Exchange each caller's token for one that is meant for it."),
 };
 
@@ -61,6 +108,19 @@ export interface RemoteSettings {
   /** By lower-case name. */
   readonly headers: Readonly<Record<string, readonly EnvPart[]>>;
   readonly tokenExchange: TokenExchangeSettings | undefined;
+  readonly oauth: Checked<typeof oauthSchema.shape> | undefined;
+}
+
+/** The entry's headers, unless they take something from each caller. */
+export function fixedHeaders({ headers }: Pick<RemoteSettings, "headers">): Record<string, string> | undefined {
+  const all = Object.entries(headers);
+  const fixed = all.every(([, parts]) => parts.every((part) => typeof part === "string"));
+  return fixed ? Object.fromEntries(all.map(([name, parts]) => [name, parts.join("")])) : undefined;
+}
+
+/** Whether the server is sent the owner's token once the owner has signed in. */
+export function signsIn(remote: RemoteSettings): boolean {
+  return !remote.tokenExchange && !Object.hasOwn(remote.headers, "authorization") && fixedHeaders(remote) !== undefined;
 }
 
 declare module "../../config/settings.js" {
@@ -68,7 +128,7 @@ declare module "../../config/settings.js" {
     remote: typeof declared & { remoteKeys: typeof remoteKeys };
   }
   interface ServerSettings {
-    /** Present for a server at a URL, whose `command` is empty. */
+    /** All that decides how a server at a URL is reached. */
     readonly remote?: RemoteSettings;
   }
 }
@@ -77,18 +137,24 @@ export const settings: FeatureSettings = {
   ...declared,
   remote: {
     keys: remoteKeys,
-    whySkipped: ({ remoteServers }) =>
-      remoteServers
-        ? undefined
-        : "this is a remote server, which clients can reach directly. To serve it to every caller, add --remote-servers.",
+    whySkipped,
     read: readRemote,
   },
 };
 
+function whySkipped({ remoteServers, issuers }: Settings, reading: EntryReading): string | undefined {
+  if (remoteServers) return undefined;
+  if (!readFields({ served: remoteKeys.served }, reading.given, reading).served)
+    return "this is a remote server, which clients can reach directly. To serve it to every caller, add --remote-servers.";
+  return issuers.length > 0
+    ? "the issuer's users would all get its credentials. To serve it to them, add --remote-servers."
+    : undefined;
+}
+
 /** A value with an error is missing here, and then the settings are never returned. */
 function readRemote(server: ServerSettings, gateway: Settings, reading: EntryReading): Partial<ServerSettings> {
   const { given, entry, diagnostics } = reading;
-  const { headers: _readApart, ...scalars } = remoteKeys;
+  const { headers: _headers, oauth: _oauth, ...scalars } = remoteKeys;
   const { url, allowHttp, tokenExchange } = readFields(scalars, given, reading);
   const headers = readHeaders(reading);
   if (!given.has("url")) diagnostics.error(entry, 'This server has no "url". Name its endpoint.');
@@ -107,15 +173,29 @@ function readRemote(server: ServerSettings, gateway: Settings, reading: EntryRea
       given.get("tokenExchange"),
       "Only an issuer's tokens can be exchanged, and never the gateway's own. Add --issuer, or give the server headers.",
     );
-  const perCaller =
-    tokenExchange !== undefined ||
-    Object.values(headers)
-      .flat()
-      .some((part) => typeof part !== "string");
+  const perCaller = tokenExchange !== undefined || !fixedHeaders({ headers });
   return {
-    remote: { url: url as string, headers, tokenExchange },
+    ...{ url, headers },
+    remote: { url: url as string, headers, tokenExchange, oauth: readOauth(reading) },
     issuer: issuerFor(server, perCaller, gateway, reading),
   };
+}
+
+/** Clients write this too, with members of their own, or as true or false. */
+function readOauth(reading: EntryReading): RemoteSettings["oauth"] {
+  const given = reading.given.get("oauth");
+  if (!given || typeof given.value === "boolean" || given.value === null) return undefined;
+  if (!isRecord(given.value)) return check(oauthSchema, given, reading.diagnostics);
+  for (const [key, member] of given.members())
+    if (!Object.hasOwn(oauthSchema.shape, key))
+      reading.diagnostics.notice(
+        member,
+        `Skipped: of oauth, Gatehouse reads ${Object.keys(oauthSchema.shape).join(", ")}.`,
+      );
+  const oauth = readFields(oauthSchema.shape, given.members(), reading);
+  if (oauth.clientSecret !== undefined && !given.members().has("clientId"))
+    reading.diagnostics.error(given, 'A clientSecret needs its "clientId".');
+  return oauth;
 }
 
 function readHeaders({ given, diagnostics, substitution }: EntryReading): RemoteSettings["headers"] {

@@ -9,7 +9,7 @@ import { GatewayError } from "../../protocol/errors.js";
 import type { Log } from "../../protocol/log.js";
 import { KINDS, METHODS } from "../../protocol/methods.js";
 import { LATE, withTimeout } from "../../protocol/with-timeout.js";
-import { type Connector, type ConnectorHost, NotRunError } from "../connector.js";
+import { type Connector, type ConnectorHost, NoAnswerError, NotRunError } from "../connector.js";
 import type { Profile } from "../dialects/dialect.js";
 import { tooManyCalls, unavailable } from "../errors.js";
 import { Health } from "../health.js";
@@ -433,6 +433,5 @@ export class Pool implements Upstream {
 function resendsAfter(error: unknown, idempotent: boolean): number {
   if (error instanceof NotRunError) return 1;
   if (!idempotent || !(error instanceof GatewayError)) return 0;
-  // A connection that a remote server had just closed is the usual cause of the latter.
-  return error.reason === "worker_crashed" ? 2 : Number(error.reason === "remote_failed");
+  return error.reason === "worker_crashed" ? 2 : Number(error instanceof NoAnswerError);
 }

@@ -33,6 +33,7 @@ export async function startProvider() {
     features: {
       devInteractions: { enabled: false },
       registration: { enabled: true },
+      revocation: { enabled: true },
       clientCredentials: { enabled: true },
       introspection: { enabled: true, allowedPolicy: (_context, client) => client.clientId === INSPECTOR.clientId },
       resourceIndicators: {
@@ -59,7 +60,7 @@ export async function startProvider() {
   server.on("request", (request, response) =>
     (request.url.startsWith("/interaction/") ? logInAndConsent : serve)(request, response),
   );
-  return state;
+  return Object.assign(state, { provider });
 }
 
 /** Follows the issuer's redirects as a browser would, and gives the query of the one that leaves it. */

@@ -116,11 +116,11 @@ describe("token exchange", () => {
   test("a token that is near its expiry, or that the server refuses, is exchanged anew", async () => {
     const [brief, refused] = [await callerOf(issuer, "bob"), await callerOf(issuer, "cat")];
     await refused.client.call("modern__echo");
-    remotes.modern.intercept = ({ message, response }) =>
-      message?.method === "tools/call" && response.writeHead(401).end();
-    expect(reasonOf(await refused.client.call("modern__echo"))).toEqual([200, "remote_refused"]);
+    remotes.modern.intercept = ({ headers, response }) =>
+      headers.authorization === refused.issued()[0] && response.writeHead(401).end();
+    const replies = await Promise.all(["a", "b"].map((text) => refused.client.call("modern__echo", { text })));
+    expect(replies.map(textOf)).toEqual(["a", "b"]);
     remotes.modern.intercept = undefined;
-    await refused.client.call("modern__echo");
     expect(refused.issued().slice(1)).toEqual([lastKey(remotes.modern)]);
 
     issuer.answerExchange = () => ({ expires_in: 0 });

@@ -25,11 +25,13 @@ const FAULTS = {
     "remote_failed",
     (response) => response.writeHead(200, JSON_TYPE).end(JSON.stringify(answer(0, ""))),
   ],
-  redirected: ["remote_failed", (response) => response.writeHead(307, { location: "/elsewhere" }).end()],
+  redirected: [
+    "remote_failed",
+    (response) => response.writeHead(307, { location: "http://localhost/elsewhere" }).end(),
+  ],
   400: ["remote_failed", (response) => response.writeHead(400).end()],
   429: ["remote_failed", (response) => response.writeHead(429, { "retry-after": "1" }).end()],
   503: ["remote_failed", (response) => response.writeHead(503).end()],
-  401: ["remote_refused", (response) => response.writeHead(401, CHALLENGE).end("their-scope")],
   403: ["remote_refused", (response) => response.writeHead(403, CHALLENGE).write("their-scope")],
   "an endless body": ["message_too_large", (response) => response.writeHead(200, JSON_TYPE).write(" ".repeat(300_000))],
   "an endless event": [
@@ -71,7 +73,7 @@ describe.each(ERAS)("a %s server", (era) => {
     const error = (id) => ({ jsonrpc: "2.0", id, error: { code: -32000, message: "No such key: key-in-url" } });
     for (const status of [200, 500]) {
       onNextCall((response, id) => response.writeHead(status, JSON_TYPE).end(JSON.stringify(error(id))));
-      expect((await client.call("far__echo")).error.message).toBe("No such key: [hidden]");
+      expect((await client.call("far__echo")).error.message).toBe("No such key: [hidden:url]");
     }
     expect(textOf(await client.call("far__echo", { text: "key-in-url" }))).toBe("key-in-url");
   });
@@ -104,7 +106,7 @@ test.each(ERAS)("a %s server that is down is said to have run nothing, and is se
   const refused = await client.call("far__echo");
   expect(reasonOf(refused)).toEqual([503, "server_unavailable"]);
   expect(refused.error.message).toContain("could not be reached (ECONNREFUSED)");
-  const ready = gateway.log.next({ msg: "session ready" });
+  const ready = gateway.log.next({ msg: "worker ready" });
   await remoteServer(era, { port: remote.port });
   await ready;
   expect(textOf(await client.call("far__echo", { text: "back" }))).toBe("back");
@@ -136,7 +138,7 @@ test("a key that a server quotes as it refuses the handshake reaches no caller, 
   const far = { url: `${remote.url}/the-owners-key-in-the-path`, headers: { Authorization: "Bearer the-owners-key" } };
   const gateway = await gatewayFor({ far });
   const reply = await (await gateway.client()).call("far__echo");
-  expect(reply.error.message).toContain("Refused Bearer [hidden] at /mcp/[hidden]");
+  expect(reply.error.message).toContain("Refused Bearer [hidden:Authorization] at /mcp/[hidden:url]");
   const { stdout } = await runGatehouse(["status"], { home: gateway.home });
   expect(stdout).toContain("Refused");
   expect(reply.text + gateway.process.stderr + stdout).not.toMatch(/owners-key|in-the-path/);

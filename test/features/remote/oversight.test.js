@@ -1,4 +1,4 @@
-import { beforeAll, expect, test } from "vitest";
+import { beforeAll, expect, test, vi } from "vitest";
 import { ERAS, runGatehouse } from "../../support/index.js";
 import { decide, fateOf, NO_WAIT, openRequests, PENDING } from "../approvals/setup.js";
 import { gatewayFor, reasonOf, remoteServer, textOf } from "./setup.js";
@@ -41,6 +41,8 @@ test.each(ERAS)("a tool that a %s server changes is refused", async (era) => {
     response
       .writeHead(200, { "content-type": "application/json" })
       .end(JSON.stringify({ jsonrpc: "2.0", id: message.id, result: { tools } }));
+  // The list that a call is checked against may be a second old.
+  await vi.waitUntil(async () => (await client.call(`${era}__echo`)).status === 403, 30_000);
   expect(reasonOf(await client.call(`${era}__echo`, { text: "after" }))).toEqual([403, "tool_not_accepted"]);
   expect(remotes[era].requests.all({ body: /"after"/ })).toEqual([]);
 });
@@ -56,7 +58,7 @@ test("an approval is not spent on a server that cannot be reached", async () => 
   await decide(asking, (await openRequests(asking))[0].id, true);
 
   remote.stopListening();
-  const ready = asking.log.next({ msg: "session ready" });
+  const ready = asking.log.next({ msg: "worker ready" });
   expect(reasonOf(await client.call("far__echo"))).toEqual([503, "server_unavailable"]);
   await remoteServer("modern", { port: remote.port });
   await ready;

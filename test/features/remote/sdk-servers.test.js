@@ -63,6 +63,7 @@ test("headers mirror the body and the schema, whatever the client sent, and byte
     host,
     connection,
     accept,
+    "accept-encoding": _e,
     "content-type": _t,
     "content-length": _l,
     "user-agent": _u,

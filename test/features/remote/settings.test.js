@@ -37,7 +37,6 @@ test.each([
   ["Roo Code", { mcpServers: { far: { type: "streamable-http", url, headers, alwaysAllow: [], disabledTools: [] } } }],
   ["Copilot CLI", { mcpServers: { far: { type: "http", url, headers, tools: ["*"] } } }],
   ["Zed", { context_servers: { far: { url, headers, enabled: true } } }],
-  ["a client that signs in", { mcpServers: { far: { url, headers, oauth: { clientId: "a" }, headersHelper: "x" } } }],
 ])("a remote entry of %s is read", (_, file) => {
   const [server] = load({ file, flags, env }).settings.servers;
   expect([server.name, server.remote]).toEqual(["far", { url, headers: { authorization: ["Bearer k"] } }]);
@@ -58,6 +57,20 @@ oauth_resource = "${url}"
   const [server] = load({ file, name: "config.toml", flags, env }).settings.servers;
   expect(server).toMatchObject({ timeoutMs: 90_000, includeTools: ["find"] });
   expect(server.remote).toEqual({ url, headers: { authorization: ["Bearer k"], "x-region": ["eu"], "x-set": ["k"] } });
+});
+
+test("of a client's oauth, our members are read and each of the others gets a notice", () => {
+  const oauth = { clientId: "a", clientSecret: ref("KEY"), scopes: "read write", callbackPort: 3118, enabled: true };
+  const { settings, notices } = load(one({ url, oauth }));
+  const { enabled, ...ours } = oauth;
+  expect(settings.servers[0].remote.oauth).toEqual({ ...ours, clientSecret: "k", scopes: ["read", "write"] });
+  expect(notices).toEqual([expect.stringContaining("oauth.enabled")]);
+});
+
+test("an entry that is marked as served needs no flag, unless there is an issuer", () => {
+  const served = (top) =>
+    load({ file: { mcpServers: { far: { url, served: true }, other: { url } }, ...top } }).settings.servers;
+  expect([served().map(({ name }) => name), served({ issuer: ISSUERS[0] })]).toEqual([["far"], []]);
 });
 
 test("a variable with no braces in a header gets a notice", () => {

@@ -48,6 +48,7 @@ export async function remoteServer(era, options) {
 
 /** The options of a gateway that serves these entries. */
 export const serving = (mcpServers, { config, env, ...options } = {}) => ({
+  defaults: true,
   ...options,
   config: { remoteServers: true, mcpServers, ...config },
   env: { ...NO_PROXIES, ...env },
