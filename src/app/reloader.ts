@@ -5,14 +5,12 @@ import { readText } from "../config/config-file.js";
 import { isPassingFault } from "../config/diagnostics.js";
 import { type Loaded, loadSettings, type Sources } from "../config/load-settings.js";
 import type { Settings } from "../config/settings.js";
-import type { SandboxDefault } from "../features/sandbox/sandbox-default.js";
 import type { Gateway } from "../gateway/gateway.js";
+import type { Extension } from "../host/feature.js";
 import { type Action, change, query } from "../owner/actions.js";
 import { digestOf, type EditActions, type ReloadOutcome } from "../owner/config-editor.js";
 import type { Events } from "../owner/events.js";
-import { type Exposure, exposuresOf } from "../owner/exposure.js";
 import { type Concern, warning } from "../owner/health.js";
-import { warningsFor } from "../owner/warnings.js";
 import { FileWatcher } from "../platform/file-watcher.js";
 import { messageOf, quote, SetupError } from "../protocol/errors.js";
 import type { Log } from "../protocol/log.js";
@@ -23,7 +21,7 @@ const START_WAIT_MS = 5000;
 const DIGEST = z.object({ digest: z.string() });
 const REFUSED = "the configuration was not reloaded, and the old one stays in force";
 
-interface ReloaderParts {
+interface ReloaderParts extends Required<Pick<Extension, "warnings" | "writerOf">> {
   readonly gateway: Gateway;
   readonly setRevoked: (revoked: Settings["revoked"]) => void;
   /** Gives new settings to the features, which may refuse them by throwing. */
@@ -31,7 +29,6 @@ interface ReloaderParts {
   /** Settles when no server is starting. */
   readonly settle: () => Promise<void>;
   readonly events: Events;
-  readonly sandboxDefault: SandboxDefault;
   readonly log: Log;
 }
 
@@ -43,8 +40,6 @@ export class Reloader {
   held: string | undefined;
   /** The text of the file that is in force. */
   #text: string | undefined;
-  /** Asked whenever settings are applied too, since a server that has replaced a link leaves no link to find. */
-  #exposure: string | undefined;
   #retry: NodeJS.Timeout | undefined;
   readonly #watcher = new FileWatcher((files) => this.#hear(files));
 
@@ -110,7 +105,7 @@ export class Reloader {
       this.held = undefined;
       this.#text = text;
       this.#follow(settings);
-      const warnings = [...notices, ...warningsFor(settings)];
+      const warnings = [...notices, ...this.parts.warnings(settings)];
       for (const warning of warnings) log.warn({}, warning);
       if (waiting.length > 0) log.warn({ settings: waiting }, "some changed settings take effect only after a restart");
       const names = servers.map(({ name }) => name);
@@ -146,13 +141,11 @@ export class Reloader {
 
   #follow(settings: Settings): void {
     const { watch, configFile = "", companionFiles, secretFiles } = settings;
-    this.#exposure = exposureOf(settings, "the configuration");
     if (watch) this.#watcher.follow([configFile, ...companionFiles, ...secretFiles]);
   }
 
   #exposed(): string | undefined {
-    this.#exposure ??= exposureOf(this.#running, "the configuration");
-    return this.#exposure;
+    return this.parts.writerOf("the configuration");
   }
 
   #audit(outcome: "ok" | "failed" | "held"): void {
@@ -170,10 +163,8 @@ export class Reloader {
 
   #load(configText: string): Loaded {
     clearTimeout(this.#retry);
-    const { sandboxDefault } = this.parts;
     const flags = { ...this.sources.flags, config: this.#running.configFile };
-    const loaded = loadSettings({ ...this.sources, flags, configText }, this.#running);
-    return { ...loaded, settings: sandboxDefault.apply(loaded.settings) };
+    return loadSettings({ ...this.sources, flags, configText }, this.#running);
   }
 
   /** A retry counts as a change, since the file may by then be another than the one that the owner read. */
@@ -191,7 +182,7 @@ export class Reloader {
 
   /** A new key reaches its server whatever has become of the configuration file. */
   #keysChanged(): void {
-    const exposure = exposureOf(this.#running, "a file of keys");
+    const exposure = this.parts.writerOf("a file of keys");
     const [text, refused] = [this.#text, this.refused];
     if (exposure !== undefined) this.#hold(exposure);
     else if (this.held === undefined && text !== undefined && this.#reload(() => text).applied) this.refused = refused;
@@ -247,8 +238,4 @@ export class Reloader {
 
 function heldBecause(exposure: string): string {
   return `The configuration file has changed, and waits for SIGHUP or "gatehouse reload", because ${exposure}. Read the file first`;
-}
-
-function exposureOf(settings: Settings, guarded: Exposure["what"]): string | undefined {
-  return exposuresOf(settings).find(({ what }) => what === guarded)?.cause;
 }

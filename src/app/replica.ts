@@ -6,7 +6,6 @@ import { HopSender } from "../cluster/hop-sender.js";
 import { loadSettings, type Sources } from "../config/load-settings.js";
 import { PublicAddress } from "../config/public-address.js";
 import type { Settings } from "../config/settings.js";
-import { SandboxDefault } from "../features/sandbox/sandbox-default.js";
 import { Gateway } from "../gateway/gateway.js";
 import type { Extension } from "../host/feature.js";
 import type { Host } from "../host/host.js";
@@ -48,19 +47,15 @@ export interface Replica {
 
 /** Resolves once the gateway listens, or rejects and leaves nothing running. */
 export async function startReplica(sources: Sources, onTerminal: boolean): Promise<Replica> {
-  const { settings: given, notices } = loadSettings(sources);
-  requirePrivateHome(given.home);
-  const file = keepsHomeLogs(given) ? homeLogFile(given.home, "gatehouse") : undefined;
-  const log = createLogger({ level: given.logLevel, readable: onTerminal, file });
+  const { settings, notices } = loadSettings(sources);
+  requirePrivateHome(settings.home);
+  const file = keepsHomeLogs(settings) ? homeLogFile(settings.home, "gatehouse") : undefined;
+  const log = createLogger({ level: settings.logLevel, readable: onTerminal, file });
   // Stopping goes the other way: the listener drains, the servers end, and the features close before the ledger.
   const [foundation, features, servers, listeners] = [new Lifetime(), new Lifetime(), new Lifetime(), new Lifetime()];
   const lifetime = new Lifetime();
   for (const stage of [foundation, features, servers, listeners]) lifetime.own(stage);
   try {
-    const sandboxDefault = await SandboxDefault.test(given, log);
-    const settings = sandboxDefault.apply(given);
-    const unconfined = sandboxDefault.warningFor(settings);
-    if (unconfined) log.warn({}, unconfined);
     const events = new Events();
     const pools = new Pools(() => events.emit("health"));
     const extensions: Extension[] = [];
@@ -70,10 +65,6 @@ export async function startReplica(sources: Sources, onTerminal: boolean): Promi
       servers,
     );
     const { gateway, http, health, actions, collect } = host;
-    health.foremost = () => {
-      const text = sandboxDefault.warningFor(gateway.routes.settings);
-      return text !== undefined && warning(text);
-    };
 
     for (const { enabled, start } of FEATURES)
       if (start && (enabled?.(settings) ?? true)) extensions.push(features.own(await start(host)));
@@ -84,13 +75,17 @@ export async function startReplica(sources: Sources, onTerminal: boolean): Promi
     if (!settings.mergesServers) await pools.startLone();
     for (const verifier of collect("verifier")) host.authenticator?.use(verifier);
 
+    const warnings = (given: Settings): string[] =>
+      [...collect("warnings"), warningsFor].flatMap((each) => each(given));
+
     // These two outlast the public listener, so that a drain can be watched.
     const admin = listeners.own(settings.adminPort === undefined ? undefined : new AdminServer(host));
     const control = listeners.own(new ControlSocket(settings.home));
     listeners.own(http);
     const reloader = listeners.own(
       new Reloader(sources, {
-        ...{ gateway, sandboxDefault, log, events: host.events },
+        ...{ gateway, log, events, warnings },
+        writerOf: (file) => collect("writerOf")[0]?.(file),
         settle: () => pools.settled(),
         setRevoked: (revoked) => host.grants.configure(revoked),
         reconfigure(next) {
@@ -106,7 +101,7 @@ export async function startReplica(sources: Sources, onTerminal: boolean): Promi
     await admin?.listen(collect("page"), collect("adminRoutes"));
     await openControlSocket(control, host, admin);
     for (const listening of collect("listening")) await listening();
-    for (const notice of [...notices, ...warningsFor(settings)]) log.warn({}, notice);
+    for (const notice of [...notices, ...warnings(settings)]) log.warn({}, notice);
     pools.start();
     const ready = Promise.all(collect("ready").map((wait) => wait()));
     return { host, admin, ready, warm: pools.settled(), close: lifetime.close };

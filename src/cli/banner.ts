@@ -19,14 +19,12 @@ const HOLDER = "the banner";
 
 /** Tells the person at the terminal what is being served, and how to reach it. It holds tokens, so it is never logged. */
 export async function showBanner({ host, admin, warm }: Replica): Promise<void> {
-  const { gateway, http, address, health, collect, log } = host;
+  const { gateway, http, address, collect, log } = host;
   await withTimeout(warm, WAIT_FOR_SERVERS_MS);
   const url = address.url + endpointPath(undefined);
   const { settings, backends } = gateway.routes;
   const servers = [...backends.values()].map((backend) => describe(backend, settings.mergesServers));
-  const warning = health.foremost?.();
   const paragraphs = [
-    ...(warning ? [printable(`Warning: ${warning.text}.`)] : []),
     [
       `Gatehouse ${PRODUCT.version} is serving ${url}`,
       ...servers,

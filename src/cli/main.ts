@@ -50,6 +50,7 @@ const cli: Cli = {
     if (!command) throw new SetupError(`this build has no command "${name}".`);
     await command.parseAsync(rest, { from: "user" });
   },
+  launcher: async () => FEATURES.find(({ launcher }) => launcher)?.launcher?.(),
   diagnose: async (settings) => (await Promise.all(FEATURES.map(({ diagnose }) => diagnose?.(settings) ?? []))).flat(),
 };
 

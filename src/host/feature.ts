@@ -33,6 +33,8 @@ export interface Feature {
   start?(host: Host): Promise<Extension>;
   /** Runs for a command that finds no gateway. Only the `actions` and `close` of what it gives are used. */
   offline?(host: OfflineHost): Promise<Extension>;
+  /** Confines the servers that a command starts with no gateway. */
+  launcher?(): Promise<Launcher>;
   /** Its checks for `gatehouse doctor`. It is asked whether or not it is enabled, and changes nothing. */
   diagnose?(settings: Settings): Promise<readonly Finding[]>;
 }
@@ -79,6 +81,11 @@ export interface Extension extends HttpExtension {
   summary?(): string;
   /** The last paragraph of the banner. It may hold a credential. */
   banner?(): Promise<string>;
+
+  /** What is allowed but risky, for the log at the start and at each reload. */
+  warnings?(settings: Settings): string[];
+  /** Says which server could have written such a file, if one could. A change to it then waits for the owner. */
+  writerOf?(file: "the configuration" | "a file of keys"): string | undefined;
 
   /** Runs once the gateway listens. */
   listening?(): Promise<void>;

@@ -9,6 +9,7 @@ import type { PublicServer } from "../http/public-server.js";
 import type { ActionContext, Actions, ActionTable, OwnerClient } from "../owner/actions.js";
 import type { Health } from "../owner/health.js";
 import type { Store } from "../storage/store.js";
+import type { Launcher } from "../upstream/stdio/confinement.js";
 import type { Extension, Finding } from "./feature.js";
 
 /** What a feature has even when no gateway runs. */
@@ -49,6 +50,8 @@ export interface Cli {
   ): Promise<Result>;
   /** Runs another subcommand, such as `["login", name]`, which may be another feature's. */
   run(words: readonly [name: string, ...rest: string[]]): Promise<void>;
+  /** Confines a server that the command starts itself, as a gateway would. */
+  launcher(): Promise<Launcher | undefined>;
   /** What all the features find with these settings. */
   diagnose(settings: Settings): Promise<Finding[]>;
 }

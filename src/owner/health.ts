@@ -15,8 +15,6 @@ export type Concern = () => Verdict | false | undefined;
 
 /** The answer to "is it well?", for the status page and `gatehouse status`. */
 export class Health implements Observer {
-  /** What the owner must hear before anything else, however bad the rest is. */
-  foremost: Concern | undefined;
   readonly #concerns: Concern[] = [];
   /** The requests that have gone wrong since the last success, and that no server answers for. */
   #problems = 0;
@@ -41,8 +39,7 @@ export class Health implements Observer {
       this.#trafficConcern(),
     ].filter((verdict) => !!verdict);
     found.sort((a, b) => SEVERITY[b.level] - SEVERITY[a.level]);
-    const foremost = this.foremost?.();
-    return foremost ? [foremost, ...found] : found;
+    return found;
   }
 
   finished(record: RequestRecord): void {

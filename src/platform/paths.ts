@@ -48,6 +48,11 @@ export function tracePath(path: string): TracedPath {
   return { real, exists, links };
 }
 
+/** A path, and each folder above it. */
+export function lineageOf(path: string): string[] {
+  return path === dirname(path) ? [path] : [path, ...lineageOf(dirname(path))];
+}
+
 /** Whether `path` is `folder` or lies below it, by their spelling. */
 export function holds(folder: string, path: string): boolean {
   const way = relative(folder, path);

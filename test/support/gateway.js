@@ -92,26 +92,28 @@ class Gateway {
   }
 }
 
-/** Most tests are about one pool that all callers share, with two workers of a lone modern fixture. */
-function poolFlags({ defaults, flags, env = {}, configFile, server }) {
+/** Most tests are about one unconfined pool that all callers share, with two workers of a lone modern fixture. */
+function assumedFlags({ defaults, flags, env = {}, configFile, server }) {
   const file = configFile && existsSync(configFile) ? readFileSync(configFile, "utf8") : "";
   const inFile = (key) => new RegExp(`^ {0,2}"?${key}"? *[:=]`, "m").test(file);
   const names = (key) => flags.includes(`--${key}`) || `GATEHOUSE_${key.toUpperCase()}` in env || inFile(key);
-  if (defaults || names("isolation")) return [];
+  if (defaults) return [];
+  const sandbox = names("sandbox") ? [] : ["--sandbox", "off"];
+  if (names("isolation")) return sandbox;
   const modern = server?.args?.some((word) => word === "modern" || word === "dual");
-  return ["--isolation", "shared", ...(modern && !names("workers") ? ["--workers", "2"] : [])];
+  return [...sandbox, "--isolation", "shared", ...(modern && !names("workers") ? ["--workers", "2"] : [])];
 }
 
 /**
  * Starts the built gateway and resolves once it listens. Give it a `server` or a `config` (an object or text).
- * `secret: null` leaves GATEHOUSE_SECRET unset, and `defaults: true` leaves out `--isolation shared`.
+ * `secret: null` leaves GATEHOUSE_SECRET unset, and `defaults: true` leaves out `--isolation shared` and `--sandbox off`.
  */
 export async function startGateway({ config, ...given }) {
   const options = { flags: [], port: 0, secret: newSecret(), ...given, home: given.home ?? tempDir() };
   if (config !== undefined) options.configFile = writeConfig(config);
   const { flags, port, publicUrl, configFile, server, cwd, nodeFlags = [] } = options;
   const args = [
-    ...["--port", String(port), ...poolFlags(options), ...flags],
+    ...["--port", String(port), ...assumedFlags(options), ...flags],
     ...(publicUrl ? ["--public-url", publicUrl] : []),
     ...(configFile ? ["--config", configFile] : []),
     ...(server ? serverArgs(server) : []),

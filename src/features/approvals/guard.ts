@@ -1,4 +1,5 @@
 import { createHmac, randomBytes } from "node:crypto";
+import { serverIdentity } from "../../config/server-identity.js";
 import type { Backend } from "../../gateway/backend.js";
 import { digestOf, argumentsDigest as digestOfArguments } from "../../gateway/digests.js";
 import type { Guard } from "../../gateway/guard.js";
@@ -12,7 +13,6 @@ import type { Reply } from "../../protocol/reply.js";
 import { withTimeout } from "../../protocol/with-timeout.js";
 import type { Secrets } from "../../secrets/secret.js";
 import { LedgerError } from "../../storage/ledger/ledger.js";
-import { serverIdentity } from "../sandbox/read-settings.js";
 import { type Approvals, LAPSE_MS, rowOf } from "./approvals.js";
 import type { Approval, Edit } from "./records.js";
 

@@ -32,7 +32,7 @@ export function checkCommand(cli: Cli): Command {
   return command.action(async (flags: CheckFlags) => {
     const { runCheck } = await import("./run-check.js");
     const { schema, serverCommand } = cli;
-    await runCheck(flags, command.args, {
+    await runCheck(flags, command.args, cli, {
       schema,
       flags: givenFlags(command, schema),
       command: serverCommand,

@@ -1,4 +1,5 @@
 import type { Sources } from "../../config/load-settings.js";
+import type { Cli } from "../../host/host.js";
 import { showProgress } from "../../owner/progress.js";
 import { messageOf, printable, printableJson, SetupError } from "../../protocol/errors.js";
 import { type CheckFlags, readPlan } from "./plan.js";
@@ -6,7 +7,12 @@ import { type CheckReport, EXIT_CODES, REPORT_VERSION, type TargetReport, worstO
 import { asTable } from "./table.js";
 
 /** Prints the report and exits. Nothing may escape, since Node's own exit code for a failure would mean "state". */
-export async function runCheck(flags: CheckFlags, strays: readonly string[], sources: Sources): Promise<never> {
+export async function runCheck(
+  flags: CheckFlags,
+  strays: readonly string[],
+  cli: Cli,
+  sources: Sources,
+): Promise<never> {
   // Exiting kills each server's process group, which a terminal's signal does not reach.
   const abandon = (why: string): never => {
     process.stderr.write(`gatehouse: the check stopped: ${printable(why)}\n`);
@@ -16,7 +22,7 @@ export async function runCheck(flags: CheckFlags, strays: readonly string[], sou
   process.on("uncaughtException", (error) => abandon(messageOf(error)));
   process.stderr.on("error", () => {});
 
-  const report = await checkTargets(flags, strays, sources).then(
+  const report = await checkTargets(flags, strays, cli, sources).then(
     (targets): CheckReport => ({ version: REPORT_VERSION, verdict: worstOf(targets), targets }),
     (error): CheckReport => ({ version: REPORT_VERSION, verdict: "failed", error: messageOf(error), targets: [] }),
   );
@@ -27,7 +33,12 @@ export async function runCheck(flags: CheckFlags, strays: readonly string[], sou
   return process.exit(EXIT_CODES[report.verdict]);
 }
 
-async function checkTargets(flags: CheckFlags, [stray]: readonly string[], sources: Sources): Promise<TargetReport[]> {
+async function checkTargets(
+  flags: CheckFlags,
+  [stray]: readonly string[],
+  cli: Cli,
+  sources: Sources,
+): Promise<TargetReport[]> {
   if (stray !== undefined) throw new SetupError("check takes no bare address. Put --url before it.");
   const plan = readPlan(flags, sources.flags.timeout, showProgress);
   const hasCommand = Boolean(sources.command?.length);
@@ -35,7 +46,7 @@ async function checkTargets(flags: CheckFlags, [stray]: readonly string[], sourc
     if (!hasCommand && sources.flags.config === undefined && !sources.env.GATEHOUSE_CONFIG)
       throw new SetupError('there is nothing to check. Put a command after "--", or pass --config or --url.');
     const { checkServers } = await import("./local/check-servers.js");
-    return checkServers(sources, plan);
+    return checkServers(sources, plan, await cli.launcher());
   }
   if (hasCommand || Object.keys(sources.flags).some((key) => key !== "timeout"))
     throw new SetupError("--url checks a gateway that is running, so it takes no command, --config or server setting.");

@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { LRUCache } from "lru-cache";
+import { serverIdentity } from "../../config/server-identity.js";
 import type { ServerSettings } from "../../config/settings.js";
 import type { Guard } from "../../gateway/guard.js";
 import { type Item, itemsIn } from "../../gateway/pages.js";
@@ -16,7 +17,6 @@ import { TOOLS } from "../../protocol/methods.js";
 import type { Reply } from "../../protocol/reply.js";
 import { foldKey } from "../../protocol/unambiguous-keys.js";
 import { type Ledger, LedgerError, lastingKind } from "../../storage/ledger/ledger.js";
-import { serverIdentity } from "../sandbox/read-settings.js";
 import type { Pin, ToolChange } from "./format.js";
 
 const PINS = lastingKind<StoredPins>("pins");

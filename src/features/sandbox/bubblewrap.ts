@@ -6,6 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Environment } from "../../upstream/stdio/environment.js";
 import type { ServerProcess } from "../../upstream/stdio/launcher.js";
 import type { Mounts } from "./mounts.js";
+import type { SandboxLists } from "./settings.js";
 
 const ARGS_FD = 3;
 const INFO_FD = 4;
@@ -15,19 +16,18 @@ export interface Confined {
   readonly command: readonly string[];
   readonly env: Environment;
   readonly mounts: Mounts;
-  /** Whether it may be hostile code, and not only an honest server with a hostile caller. */
-  readonly strict: boolean;
-  readonly network: boolean;
+  /** With lists it may be hostile code, and not only an honest server with a hostile caller. */
+  readonly lists: Pick<SandboxLists, "network"> | undefined;
 }
 
 /** Runs a command under the bubblewrap at `bwrap`. All that the command starts ends with the process that this gives. */
-export function spawnConfined(bwrap: string, { command, env, mounts, strict, network }: Confined): ServerProcess {
+export function spawnConfined(bwrap: string, { command, env, mounts, lists }: Confined): ServerProcess {
   const options = [
     ["--unshare-user", "--unshare-pid", "--die-with-parent", "--new-session", "--cap-drop", "ALL"],
-    strict ? ["--unshare-ipc", "--unshare-cgroup-try"] : [],
-    network ? [] : ["--unshare-net"],
+    lists ? ["--unshare-ipc", "--unshare-cgroup-try"] : [],
+    lists?.network === false ? ["--unshare-net"] : [],
     // With a namespace of its own, code could shed the mounts that keep it from renaming a file.
-    strict && mounts.guardsRenames ? ["--disable-userns"] : [],
+    lists && mounts.guardsRenames ? ["--disable-userns"] : [],
     mounts.args,
     Object.entries(env).flatMap(([name, value]) => ["--setenv", name, value]),
   ].flat();

@@ -1,6 +1,8 @@
 import { statSync } from "node:fs";
 import { dirname } from "node:path";
-import { holds, permits, type TracedPath, tracePath } from "../../platform/paths.js";
+import { holds, lineageOf, permits, type TracedPath, tracePath } from "../../platform/paths.js";
+
+const ROOT = 0;
 
 /** The files as one process is to see them. A later list wins over an earlier one. */
 export interface MountView {
@@ -12,6 +14,8 @@ export interface MountView {
   /** Never writable, and not shown for that. */
   readonly readOnly: readonly string[];
   readonly hidden: readonly string[];
+  /** Hidden files that the process may make while they are missing, since the price would be a read-only folder. */
+  readonly mayBeMade?: readonly string[];
   /** Whether the machine's devices can be used, in place of a few harmless ones. */
   readonly devices: boolean;
   /** Gives the process this folder, even inside a hidden one, and an empty /tmp. */
@@ -23,10 +27,26 @@ export interface MountView {
 export interface Mounts {
   /** For bubblewrap, which applies them in order. */
   readonly args: readonly string[];
-  /** The hidden paths at which the process would see a file that took the present one's place. */
+  /** The hidden and read-only paths at which a file that took the present one's place would be unguarded. */
   readonly fragile: readonly string[];
   /** Whether only a mount keeps the process from moving something that it must not. */
   readonly guardsRenames: boolean;
+}
+
+/** What is shown, before anything is hidden or made read-only. */
+type Shown = Pick<MountView, "needed" | "read" | "write" | "devices" | "home">;
+
+export function minimalView(): Shown {
+  // Root owns the disks, and could read any file from them.
+  return { needed: [], read: [], write: ["/"], devices: process.getuid?.() !== ROOT };
+}
+
+export function listedView(
+  { read, write }: Pick<Shown, "read" | "write">,
+  needed: readonly string[],
+  home: string,
+): Shown {
+  return { needed, read, write, devices: false, home };
 }
 
 type Access = "read" | "write";
@@ -46,7 +66,7 @@ class ShownPaths extends Map<string, Access> {
 /** A folder sorts before all that it holds. */
 const outermostFirst = (a: string, b: string): number => a.length - b.length;
 const existing = (paths: readonly string[]): TracedPath[] => paths.map(tracePath).filter(({ exists }) => exists);
-const ancestorsOf = (path: string): string[] => (path === "/" ? [] : [dirname(path), ...ancestorsOf(dirname(path))]);
+const ancestorsOf = (path: string): string[] => lineageOf(path).slice(1);
 
 /** Gives a test for real paths. */
 export function writableIn(write: readonly string[]): (path: string) => boolean {
@@ -66,11 +86,13 @@ export function mountsFor(view: MountView): Mounts {
   for (const { real } of write.toSorted((a, b) => outermostFirst(a.real, b.real)))
     if (grants.accessTo(real) !== "write") grants.set(real, "write");
   for (const { real } of needed) if (!grants.accessTo(real)) grants.set(real, "read");
-  for (const { real } of existing(view.readOnly)) grants.makeReadOnly(real);
+  const readOnly = view.readOnly.map((path) => ({ path, ...tracePath(path) })).filter(({ exists }) => exists);
+  const locked = readOnly.filter(({ real }) => grants.accessTo(real) === "write" && permits(dirname(real), "W_OK"));
+  for (const { real } of readOnly) grants.makeReadOnly(real);
 
   const hidden = view.hidden.map((path) => ({ path, ...tracePath(path) })).filter(({ real }) => !isVirtual(real));
   // A mask needs something to cover, so the process must be kept from making a missing file itself.
-  for (const { real } of hidden.filter(({ exists }) => !exists)) {
+  for (const { real } of hidden.filter(({ path, exists }) => !exists && !view.mayBeMade?.includes(path))) {
     const folder = ancestorsOf(real).find((ancestor) => tracePath(ancestor).exists) as string;
     if (grants.accessTo(folder) === "write" && permits(folder, "W_OK")) grants.set(folder, "read");
   }
@@ -111,7 +133,7 @@ export function mountsFor(view: MountView): Mounts {
     [...maskedFolders, ...(grants.has("/") ? [] : ["/"])].flatMap((path) => ["--remount-ro", path]),
   ];
   const isCovered = (path: string): boolean => maskedFolders.some((folder) => folder !== path && holds(folder, path));
-  const fragile = masked.filter(({ real, links }) => links.length > 0 || !isCovered(real));
+  const fragile = [...masked, ...locked].filter(({ real, links }) => links.length > 0 || !isCovered(real));
   return { args: args.flat(), fragile: fragile.map(({ path }) => path), guardsRenames: anchors.some(isMovable) };
 }
 

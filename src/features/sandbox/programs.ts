@@ -1,7 +1,8 @@
-import { closeSync, existsSync, openSync, readdirSync, readSync, statSync } from "node:fs";
-import { basename, delimiter, dirname, join, resolve } from "node:path";
+import { existsSync, readdirSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import { permits, tracePath } from "../../platform/paths.js";
+import { tracePath } from "../../platform/paths.js";
+import { findProgram, type Place, shebangOf } from "../../platform/programs.js";
 
 const SYSTEM_FOLDERS = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
 const CERTIFICATES = [
@@ -27,16 +28,6 @@ const COMPANIONS = new Map([
   ["npx", "npm"],
   ["uvx", "uv"],
 ]);
-const SHEBANG_BYTES = 256;
-const SHEBANG = /^#!\s*(\S+)(?:[ \t]+(?:-\S+[ \t]+)*(\S+))?/;
-
-/** Where `execvp` would find a command. */
-export function findProgram(command: string, path: string | undefined, cwd: string): string | undefined {
-  const folders = command.includes("/") ? [""] : (path ?? "/bin:/usr/bin").split(delimiter);
-  return folders
-    .map((folder) => resolve(cwd, folder, command))
-    .find((file) => permits(file, "X_OK") && statSync(file).isFile());
-}
 
 export function systemFiles(): string[] {
   const settings = [...readdirSync("/etc").filter((name) => SYSTEM_SETTINGS.test(name)), ...CERTIFICATES];
@@ -47,21 +38,16 @@ export function systemFiles(): string[] {
  * A program, the package or toolchain that it is part of, and the same for its interpreter.
  * One that the server could have written, as `mayWrite` tells, gets no more than an interpreter from the PATH.
  */
-export function filesOfProgram(
-  program: string,
-  path: string | undefined,
-  cwd: string,
-  mayWrite: (real: string) => boolean,
-): string[] {
+export function filesOfProgram(program: string, place: Place, mayWrite: (real: string) => boolean): string[] {
   const programs = new Set([program]);
   const files: string[] = [];
   for (const each of programs) {
     const { real, links } = tracePath(each);
     const trusted = !mayWrite(real) && !links.some((link) => mayWrite(link.path));
     if (trusted) files.push(each, ...packagesAround(real), ...librariesBeside(each), ...librariesBeside(real));
-    const [, interpreter, argument] = SHEBANG.exec(startOf(each)) ?? [];
+    const [interpreter, argument] = shebangOf(each);
     for (const name of [interpreter, interpreter?.endsWith("/env") && argument, COMPANIONS.get(basename(each))]) {
-      const found = name && (trusted || !name.includes("/")) && findProgram(name, path, cwd);
+      const found = name && (trusted || !name.includes("/")) && findProgram(name, place);
       if (found) programs.add(found);
     }
   }
@@ -83,14 +69,4 @@ function packagesAround(path: string): string[] {
 function librariesBeside(program: string): string[] {
   if (basename(dirname(program)) !== "bin") return [];
   return ["lib", "lib64", "pyvenv.cfg"].map((name) => resolve(program, "../..", name)).filter(existsSync);
-}
-
-function startOf(file: string): string {
-  const start = Buffer.alloc(SHEBANG_BYTES);
-  const descriptor = openSync(file, "r");
-  try {
-    return start.toString("utf8", 0, readSync(descriptor, start));
-  } finally {
-    closeSync(descriptor);
-  }
 }

@@ -6,8 +6,11 @@ import { projectOf } from "../../config/clients/places.js";
 import type { EntryReading } from "../../config/feature-settings.js";
 import { type Fields, type ReadContext, readFields } from "../../config/fields.js";
 import { absolutePath, type Located } from "../../config/located.js";
+import { serverIdentity } from "../../config/server-identity.js";
 import type { ServerSettings, Settings } from "../../config/settings.js";
 import { text } from "../../config/values.js";
+import { holds, tracePath } from "../../platform/paths.js";
+import { guardedFiles } from "./exposure.js";
 import type { Sandbox, SandboxKeys, SandboxLists } from "./settings.js";
 
 export type SandboxRequest = "off" | "minimal" | SandboxLists;
@@ -40,22 +43,29 @@ export function sandboxOf(
   server: ServerSettings,
   settings: Settings,
 ): Sandbox | undefined {
-  if (request === "off" || (request === undefined && !settings.tunnelled)) return undefined;
-  const { home, configFile, secretFiles, tls, logFiles, mergesServers } = settings;
-  const hidden = [home, configFile, ...secretFiles, tls?.keyFile, ...logFiles].filter((path) => path !== undefined);
+  if (request === "off") return undefined;
+  const { home, configFile, project, configHoldsSecret, companionFiles, secretFiles, logFiles, mergesServers } =
+    settings;
+  const guarded = guardedFiles(settings);
+  // A project's own file is usually in git, to which a hidden file looks changed.
+  const shownFile = project !== undefined && !configHoldsSecret ? configFile : undefined;
+  // The home is hidden whole, so a file that is added there changes no server's sandbox.
+  const realHome = tracePath(home).real;
+  const isInHome = (path: string): boolean => holds(home, path) && holds(realHome, tracePath(path).real);
+  const hidden = guarded
+    .map(({ path }) => path)
+    .filter((path) => path !== shownFile && !isInHome(path) && !holds("/proc/self", path));
   return {
     lists: typeof request === "object" ? request : undefined,
     byDefault: request === undefined,
-    hidden: [...new Set(hidden)].sort(),
+    guarded,
+    hidden: [...new Set([home, ...hidden])].sort(),
+    readOnly: [...(shownFile ? [shownFile] : []), ...companionFiles],
+    absent: secretFiles.filter((file) => !existsSync(file)),
     gatewayHome: home,
-    auditFile: logFiles[0],
+    logFiles,
     identity: mergesServers ? JSON.stringify([configFile, server.name]) : serverIdentity(server),
   };
-}
-
-/** What a server runs and where, or its URL. A name does not say that, and every lone server has the same one. */
-export function serverIdentity({ remote, command, args, cwd = process.cwd() }: ServerSettings): string {
-  return remote?.url ?? JSON.stringify([cwd, command, ...args]);
 }
 
 const names = z.array(text, { error: 'Write a list, such as ["a", "b"].' }).prefault([]);

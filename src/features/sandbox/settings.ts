@@ -4,6 +4,7 @@ import { readFields } from "../../config/fields.js";
 import { isRecord } from "../../config/located.js";
 import { nearest } from "../../config/spelling.js";
 import { choice, group, oneOrMore, setting, text, toggle } from "../../config/values.js";
+import type { GuardedFile } from "./exposure.js";
 import { readSandbox, sandboxOf } from "./read-settings.js";
 
 const MODES = ["off", "minimal"] as const;
@@ -32,7 +33,7 @@ const declared = {
       "off, or minimal to keep servers from the gateway's files and processes.",
       {
         flag: "<mode>",
-        otherwise: "off; minimal with a tunnel",
+        otherwise: "minimal wherever it works",
         reload: true,
         isOurs: isOwnSandbox,
       },
@@ -57,6 +58,7 @@ declare module "../../config/settings.js" {
     sandbox: typeof declared;
   }
   interface ServerSettings {
+    /** Left out if it is `off`. */
     readonly sandbox?: Sandbox | undefined;
   }
 }
@@ -67,7 +69,8 @@ export const settings: FeatureSettings = {
   deriveServer(server, gateway, reading) {
     if (!reading.given.has("command")) return undefined;
     const own = readSandbox(readFields(declared.rawServerKeys, reading.given, reading), server, reading);
-    return { sandbox: sandboxOf(own ?? gateway.sandbox, server, gateway) };
+    const sandbox = sandboxOf(own ?? gateway.sandbox, server, gateway);
+    return { sandbox, confined: sandbox?.byDefault === false };
   },
 };
 
@@ -86,10 +89,14 @@ export interface Sandbox {
   readonly lists?: SandboxLists | undefined;
   /** Nobody asked for it, so a machine that cannot provide it may go without. */
   readonly byDefault: boolean;
-  /** The gateway's own files and folders. */
+  /** The gateway's own files and folders. Each is hidden, lies in one that is, or is read-only. */
+  readonly guarded: readonly GuardedFile[];
   readonly hidden: readonly string[];
+  readonly readOnly: readonly string[];
+  /** The files of keys that were missing when the settings were read. */
+  readonly absent: readonly string[];
   readonly gatewayHome: string;
-  readonly auditFile: string | undefined;
+  readonly logFiles: readonly string[];
   /** Sets the server apart from those of other gateways on the same home. */
   readonly identity: string;
 }

@@ -16,8 +16,8 @@ export interface Confinement {
   readonly personal: boolean;
   /** Finds, without starting anything, why no process could start. */
   check?(): ServerFault | undefined;
-  /** Runs before each start. It rejects with a StartError, and what it gives may throw one. */
-  prepare(): Promise<Spawn>;
+  /** Runs before each start, which is for `owner` if it is personal. It rejects with a StartError, and what it gives may throw one. */
+  prepare(owner: string | undefined): Promise<Spawn>;
   /** Says what a process that failed to start probably lacks. */
   explain?(fault: ServerFault): ServerFault;
 }

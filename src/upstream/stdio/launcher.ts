@@ -8,8 +8,6 @@ export interface Launch {
   readonly server: ServerSettings;
   /** The process's whole environment. */
   readonly env: Environment;
-  /** The principal that the process is for, if its variables or its sandbox depend on them. */
-  readonly owner: string | undefined;
 }
 
 export interface ServerProcess extends ChildProcessWithoutNullStreams {

@@ -6,6 +6,7 @@ import { findProgram } from "../../platform/programs.js";
 import { quote } from "../../protocol/errors.js";
 import { fillValues } from "../caller-values.js";
 import { type Connector, type ServerFault, StartError } from "../connector.js";
+import { maskerFor } from "../server-secrets.js";
 import type { Launcher } from "./confinement.js";
 import { dependsOnCaller, workerEnvironment } from "./environment.js";
 import { launchPlain } from "./launcher.js";
@@ -39,16 +40,12 @@ export function stdioConnector(
     async verify() {
       const fault = check();
       if (fault) throw new StartError(fault);
-      await confinement?.prepare();
     },
     async connect({ caller, output }) {
       if (refusal) throw new StartError(refusal);
-      const spawn = confinement ? await confinement.prepare() : launchPlain;
-      const launch = {
-        server,
-        env: workerEnvironment(fillValues(server, env, caller), unsetEnv),
-        owner: caller?.principal,
-      };
+      const spawn = confinement ? await confinement.prepare(caller?.principal) : launchPlain;
+      const launch = { server, env: workerEnvironment(fillValues(server, env, caller), unsetEnv) };
+      output.masker = maskerFor(server, launch.env, caller);
       return {
         open: (receiver) =>
           new StdioTransport({ spawn, launch, maxLineBytes: () => limits().messageBytes, output }, receiver),

@@ -34,12 +34,12 @@ export class StdioTransport implements Transport {
     adoptTree(child);
 
     const stdout = new LineReader(maxLineBytes, {
-      line: (bytes) => this.#gone ?? receiver.message(bytes),
+      line: (bytes) => this.#gone ?? receiver.message(output.masker.mask(bytes)),
       overflow: () =>
         this.close({ cause: "overflow", description: `wrote a line of more than ${maxLineBytes()} bytes` }),
     });
     const keep = (bytes: string): void => output.stderr(bytes);
-    this.#stderr = new LineReader(() => OUTPUT_LINE_BYTES, { line: keep, overflow: keep });
+    this.#stderr = new LineReader(() => OUTPUT_LINE_BYTES + output.masker.reach, { line: keep, overflow: keep });
 
     child.on("error", ({ code }: NodeJS.ErrnoException) =>
       this.close({

@@ -4,22 +4,20 @@ import { expect, test } from "vitest";
 import { tempDir, writeConfig } from "../../support/index.js";
 import { loadSettings } from "../../support/settings.js";
 
-function load(server, top, { project = tempDir(), running } = {}) {
+function load(server, top, { project = tempDir() } = {}) {
   mkdirSync(join(project, ".vscode"), { recursive: true });
   const config = writeConfig(
     { ...top, servers: { a: { command: "a", ...server } } },
     join(project, ".vscode/mcp.json"),
   );
-  const { settings, notices } = loadSettings({ flags: { config }, env: { GATEHOUSE_HOME: "/home" } }, running);
+  const { settings, notices } = loadSettings({ flags: { config }, env: { GATEHOUSE_HOME: "/home" } });
   return { settings, sandbox: settings.servers[0].sandbox, notices: notices.join("\n"), config };
 }
 
-test("the sandbox is off but for a tunnel, and a server's own key wins", () => {
-  const tunnel = "cloudflare";
-  expect(load({}).sandbox).toBeUndefined();
-  expect(load({}, { tunnel }).sandbox).toMatchObject({ lists: undefined, byDefault: true });
-  expect(load({}, { tunnel, sandbox: "minimal" }).sandbox.byDefault).toBe(false);
-  expect(load({}, { tunnel, sandbox: "off" }).sandbox).toBeUndefined();
+test("the sandbox is minimal by default, and a server's own key wins", () => {
+  expect(load({}).sandbox).toMatchObject({ lists: undefined, byDefault: true });
+  expect(load({}, { sandbox: "minimal" }).sandbox.byDefault).toBe(false);
+  expect(load({}, { sandbox: "off" }).sandbox).toBeUndefined();
   expect(load({ sandbox: "off" }, { sandbox: "minimal" }).sandbox).toBeUndefined();
   expect(load({ sandbox: {} }, { sandbox: "off" }).sandbox.lists).toMatchObject({
     read: [],
@@ -28,24 +26,25 @@ test("the sandbox is off but for a tunnel, and a server's own key wins", () => {
   });
 });
 
-test("a tunnel that still runs keeps its default when a reload no longer names it", () => {
-  const { settings: running } = load({}, { tunnel: "cloudflare" });
-  expect(load({}, {}, { running }).sandbox).toBeDefined();
-});
-
-test("every file that the settings name or came from is hidden", () => {
+test("every file that the settings name is hidden, and a project's own is read-only", () => {
   const [envFile, key] = ["env", "key"].map((name) => join(tempDir(), name));
   for (const file of [envFile, key]) writeFileSync(file, "A=1");
-  const top = { tlsCert: "/cert", tlsKey: "/key", auditFile: "/audit" };
+  const top = { tlsCert: "/cert", tlsKey: key, auditFile: "/audit" };
   const { sandbox, config } = load({ sandbox: "minimal", envFile, env: { KEY: `\${file:${key}}` } }, top);
-  expect(sandbox.hidden).toEqual(["/home", "/key", "/audit", config, envFile, key].sort());
+  expect(sandbox.hidden).toEqual(["/home", "/audit", envFile, key].sort());
+  expect(sandbox.readOnly).toContain(config);
+});
+
+test("a project's file is hidden if it holds a secret", () => {
+  const { sandbox, config } = load({ env: { API_KEY: "a-literal-secret" } });
+  expect([sandbox.hidden.includes(config), sandbox.readOnly.includes(config)]).toEqual([true, false]);
 });
 
 test.each([true, "docker", { filesystem: { allowWrite: ["."] } }, { network: { allowedDomains: [] } }])(
   "another program's sandbox %j is a notice",
   (value) => {
     for (const { sandbox, notices } of [load({ sandbox: value }), load({}, { sandbox: value })]) {
-      expect(sandbox).toBeUndefined();
+      expect(sandbox).toMatchObject({ byDefault: true });
       expect(notices).toMatch(/sandbox: Skipped/);
     }
   },

@@ -8,6 +8,7 @@ import { errorCode, type Reply } from "../../../protocol/reply.js";
 import { LATE, withTimeout } from "../../../protocol/with-timeout.js";
 import { frameModern, ownPayload } from "../../../upstream/dialects/modern-framing.js";
 import { framingOf } from "../../../upstream/dialects/nexus.js";
+import type { Launcher } from "../../../upstream/stdio/confinement.js";
 import { dependsOnCaller } from "../../../upstream/stdio/environment.js";
 import { type NamedCall, type Plan, unknownTool } from "../plan.js";
 import { concluded, type Evidence, type TargetReport } from "../report.js";
@@ -30,7 +31,11 @@ interface CheckedServer {
 }
 
 /** Checks the command, or each server of the file. One that fails does not stop the others. */
-export async function checkServers(sources: Sources, plan: Plan): Promise<TargetReport[]> {
+export async function checkServers(
+  sources: Sources,
+  plan: Plan,
+  launcher: Launcher | undefined,
+): Promise<TargetReport[]> {
   // Nothing listens, so a host that is set for the gateway, as in its image, needs no public URL here.
   const flags = { ...sources.flags, host: "127.0.0.1", remoteServers: false };
   const { servers, mergesServers, limits } = loadSettings({ ...sources, flags }).settings;
@@ -38,7 +43,7 @@ export async function checkServers(sources: Sources, plan: Plan): Promise<Target
   const prefixes = prefixesOf(mergesServers ? servers : []);
   const checked = servers.map(
     (spec): CheckedServer => ({
-      harness: new Harness({ ...spec, timeoutMs: plan.timeoutMs }, limits, new Warnings()),
+      harness: new Harness({ ...spec, timeoutMs: plan.timeoutMs }, limits, new Warnings(), launcher),
       evidence: { name: spec.name, warnings: [], trials: [] },
       prefix: prefixes.get(spec.name),
       calls: [],

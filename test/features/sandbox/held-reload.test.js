@@ -1,10 +1,8 @@
-import { mkdirSync, symlinkSync } from "node:fs";
+import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { warningsFor } from "../../../src/owner/warnings.ts";
+import { verdict } from "../../core/security/setup.js";
 import { fixture, runGatehouse, startGateway, tempDir, writeConfig } from "../../support/index.js";
-import { loadSettings } from "../../support/settings.js";
-import { verdict } from "./setup.js";
 
 const HELD = { level: "warn", msg: /waits for SIGHUP or "gatehouse reload", because the server "files"/ };
 
@@ -41,23 +39,4 @@ test("a file waits too once a server has put it in the place of a link", async (
   gateway.writeConfig({ mcpServers });
   await gateway.log.waitFor(HELD);
   expect(verdict(await (await gateway.client()).call("files__echo"))).toBe("403 policy_denied");
-});
-
-test.each([
-  ["minimal", "mcp.json", []],
-  ["minimal", "link/mcp.json", ["can replace the link"]],
-  [{ write: "." }, "mcp.json", []],
-  [{ write: ".." }, "link/mcp.json", ["can replace the link"]],
-  [{ read: ".." }, "link/mcp.json", []],
-  ["off", "mcp.json", ["which holds the configuration"]],
-])("with the sandbox %j and the file %s, the warnings are %j", (sandbox, name, warnings) => {
-  const project = tempDir();
-  mkdirSync(join(project, "real"));
-  symlinkSync("real", join(project, "link"));
-  const config = writeConfig(
-    { mcpServers: { files: { command: "files", args: [project], sandbox } } },
-    join(project, name),
-  );
-  const { settings } = loadSettings({ flags: { config }, env: { GATEHOUSE_HOME: tempDir() } });
-  expect(warningsFor(settings)).toEqual(warnings.map((text) => expect.stringContaining(text)));
 });

@@ -1,0 +1,57 @@
+import { basename } from "node:path";
+import type { ServerSettings } from "../../config/settings.js";
+import { holds, tracePath } from "../../platform/paths.js";
+import { findProgram } from "../../platform/programs.js";
+import type { ServerFault } from "../../upstream/connector.js";
+import { pathsAmong } from "./exposure.js";
+import { filesOfProgram, systemFiles } from "./programs.js";
+import type { SandboxLists } from "./settings.js";
+
+/** Commands that fetch the package which they run. */
+const FETCHES = /^(?:npx|pnpx|bunx|uvx|pipx|(?:pnpm|yarn) dlx|npm (?:exec|x)|bun x|uv (?:run|tool)|deno run)(?: |$)/;
+const NEEDS_SETUID = /^\/snap\/|\/(?:sudo|doas|pkexec|snap|flatpak|distrobox|toolbox)$/;
+const NAMED_PATHS = 3;
+
+/** Adds to a failed start what the sandbox has probably kept from the server. */
+export function explainFailure(
+  fault: ServerFault,
+  server: ServerSettings,
+  lists: SandboxLists | undefined,
+): ServerFault {
+  const because = (cause: string, remedy: string): ServerFault => ({
+    problem: `${fault.problem}, probably because ${cause}`,
+    remedy,
+  });
+  const program = findProgram(server.command, { cwd: server.cwd });
+  if (NEEDS_SETUID.test(program ?? ""))
+    return because(
+      "its command needs privileges that no sandbox has",
+      'Install it another way, or set "sandbox": "off".',
+    );
+  if (!lists) return fault;
+
+  const shown = [
+    ...lists.read,
+    ...lists.write,
+    ...systemFiles(),
+    ...(program ? filesOfProgram(program, {}, () => false) : []),
+  ];
+  const unlisted = pathsAmong(server.args, server.cwd).filter(
+    (path) => !shown.some((each) => holds(tracePath(each).real, path)),
+  );
+  const offline = !lists.network && FETCHES.test([basename(server.command), ...server.args].join(" "));
+  const named = [...new Set(unlisted)].slice(0, NAMED_PATHS).map((path) => JSON.stringify(path));
+  const lacks = [
+    ...(offline ? [["has no network", 'Set "network": true in its sandbox.']] : []),
+    ...(named.length > 0
+      ? [[`does not list ${named.join(" or ")}`, "Add that to sandbox.read or sandbox.write."]]
+      : []),
+  ];
+  if (lacks.length > 0)
+    return because(
+      `its sandbox ${lacks.map(([what]) => what).join(" and ")}`,
+      lacks.map(([, remedy]) => remedy).join(" "),
+    );
+  const where = "in a sandbox that has only what sandbox.read, sandbox.write and sandbox.network give it";
+  return { ...fault, problem: `${fault.problem}, ${where}` };
+}
