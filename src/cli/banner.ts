@@ -3,9 +3,11 @@ import { usesEmbeddedIssuer } from "../auth/issuers/token-verifier.js";
 import type { Backend } from "../gateway/backend.js";
 import type { Host } from "../host/host.js";
 import { endpointPath } from "../http/endpoints.js";
+import { hideServerOutput } from "../log/logger.js";
 import { standardError } from "../log/standard-error.js";
 import { statusLink } from "../owner/admin-token.js";
 import { curlCommand } from "../owner/client-configs.js";
+import { withProgress } from "../owner/progress.js";
 import { tokenArguments } from "../owner/recipes.js";
 import { serverRecord } from "../owner/server-records.js";
 import { ownCommand } from "../owner/terminal.js";
@@ -20,10 +22,11 @@ const HOLDER = "the banner";
 /** Tells the person at the terminal what is being served, and how to reach it. It holds tokens, so it is never logged. */
 export async function showBanner({ host, admin, warm }: Replica): Promise<void> {
   const { gateway, http, address, collect, log } = host;
-  await withTimeout(warm, WAIT_FOR_SERVERS_MS);
+  await withProgress("Starting the servers", withTimeout(warm, WAIT_FOR_SERVERS_MS));
   const url = address.url + endpointPath(undefined);
   const { settings, backends } = gateway.routes;
   const servers = [...backends.values()].map((backend) => describe(backend, settings.mergesServers));
+  const quiet = log.level === "info" && hasLogin(host);
   const paragraphs = [
     [
       `Gatehouse ${PRODUCT.version} is serving ${url}`,
@@ -34,9 +37,11 @@ export async function showBanner({ host, admin, warm }: Replica): Promise<void> 
     admin
       ? `Status page: ${statusLink(admin.url, await giveOwnerToken(host, HOLDER))}`
       : "For a status page and metrics, use --admin-port, or set GATEHOUSE_ADMIN_PORT=9090.",
+    ...(quiet ? ["Servers' stderr is not shown from here on. To see it, use --log-level debug."] : []),
     ...(await Promise.all(collect("banner").map((paragraph) => paragraph()))),
   ];
   if (http.tracker.draining) return;
+  if (quiet) hideServerOutput();
   log.flush();
   standardError().write(`\n${paragraphs.join("\n\n")}\n\n`);
 }

@@ -12,7 +12,7 @@ const USAGE = `Usage: gatehouse [flags]                 serve the saved servers
 const USUAL_FLAGS: readonly (readonly [string, string])[] = [
   ["--tunnel <engine>", "be reachable through cloudflare, tailscale or ssh"],
   ["--login", "let clients sign in with a code"],
-  ["--ask <which>", "hold calls for your approval: all or destructive"],
+  ["--ask <which>", "hold calls for your approval: all, writes or destructive"],
   ["--config <file>", "serve this file, which may be a client's own"],
   ["--port <port>", "listen on this port, and not on 8080"],
 ];

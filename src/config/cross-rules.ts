@@ -1,3 +1,5 @@
+import { shellCommand } from "../platform/shell.js";
+import { quote } from "../protocol/errors.js";
 import { isLoopback, sameIssuer } from "./addresses.js";
 import type { Diagnostics } from "./diagnostics.js";
 import type { Layer } from "./layers.js";
@@ -60,4 +62,26 @@ export function checkCrossRules(settings: Settings, given: Layer, diagnostics: D
   if (settings.port && settings.adminPort === settings.port && settings.adminHost === settings.host) {
     diagnostics.error(given.get("adminPort"), "The gateway itself listens on this port. Choose another.");
   }
+}
+
+/** Replicas never route by caller, so each has its own copy of a server, and the operator must say that this is right. */
+export function checkReplicas(
+  { advertiseUrl, redisUrl, configFile, mergesServers, servers }: Settings,
+  diagnostics: Diagnostics,
+): void {
+  if (advertiseUrl === undefined && redisUrl === undefined) return;
+  // A server at a URL has no command, and all replicas reach the same one.
+  const unnamed = servers.filter(({ isolation, command, lacks }) => isolation === undefined && (command || lacks));
+  const [first] = unnamed;
+  if (!first) return;
+  const which = mergesServers
+    ? `no isolation is named for ${unnamed.map(({ name }) => quote(name)).join(", ")}`
+    : "no isolation is named";
+  // A file's arguments may hold secrets that were filled in.
+  const target =
+    mergesServers && configFile ? ["--config", configFile] : mergesServers ? [] : ["--", first.command, ...first.args];
+  diagnostics.error(
+    undefined,
+    `Each replica runs its own copy of a server, and any copy may get any call, but ${which}. If the server keeps no state, add --isolation shared. If it does, run it on one gateway. To find out: ${shellCommand(["gatehouse", "check", "--call", "TOOL", ...target])}`,
+  );
 }

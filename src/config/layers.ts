@@ -19,6 +19,8 @@ export interface Sources {
   readonly env: NodeJS.ProcessEnv;
   /** For commands that start no server: none is needed, nor are the variables that they are to be given. */
   readonly serversOptional?: boolean | undefined;
+  /** For commands that only try the servers, which need not be fit for replicas yet. */
+  readonly servesNobody?: boolean | undefined;
   /** Takes the place of the file's content, so that an edit can be tried before it is saved. */
   readonly configText?: string | undefined;
 }

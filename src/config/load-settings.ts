@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { projectOf } from "./clients/places.js";
-import { checkCrossRules } from "./cross-rules.js";
+import { checkCrossRules, checkReplicas } from "./cross-rules.js";
 import { Diagnostics } from "./diagnostics.js";
 import type { Reading } from "./feature-settings.js";
 import { type Fields, type ReadContext, readFields, strictMembers } from "./fields.js";
@@ -153,6 +153,7 @@ export function loadSettings(sources: Sources, running?: Settings): Loaded {
   const next = readTopLevel(sources, found, reading);
   const inForce = running ? reloaded(running, next, sources.schema) : next;
   const servers = readServers(sources, found, inForce, reading);
+  if (!sources.serversOptional && !sources.servesNobody) checkReplicas({ ...inForce, servers }, diagnostics);
   if (diagnostics.failed) throw diagnostics.toError();
   const keys = Object.keys(next) as (keyof Settings)[];
   return {

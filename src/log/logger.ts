@@ -17,6 +17,13 @@ export interface LoggerOptions {
   readonly file?: string | undefined;
 }
 
+let showsServerOutput = true;
+
+/** Keeps servers' stderr off the terminal from now on, where it would scroll away what the owner has to read. */
+export function hideServerOutput(): void {
+  showsServerOutput = false;
+}
+
 /** Collects lines for a moment, so that a busy gateway makes one write for many, and never waits for a reader. */
 class Destination {
   #batch = "";
@@ -34,7 +41,7 @@ class Destination {
       this.#dropped++;
       return;
     }
-    this.#batch += this.readable ? readableLine(JSON.parse(line)) : line;
+    this.#batch += this.readable ? forTerminal(line) : line;
     if (this.#batch.length > BATCH_CHARACTERS) this.flush();
     else this.#timer ??= setTimeout(() => this.flush(), FLUSH_MS);
   }
@@ -48,6 +55,11 @@ class Destination {
     this.#batch = "";
     this.#dropped = 0;
   }
+}
+
+function forTerminal(line: string): string {
+  const entry = JSON.parse(line);
+  return showsServerOutput || entry.msg !== "stderr" ? readableLine(entry) : "";
 }
 
 export function createLogger({ level, readable, file }: LoggerOptions): Logger {

@@ -14,6 +14,7 @@ import {
 } from "../support/index.js";
 import { OAuthClient } from "../support/login.js";
 import { modernClient } from "../support/raw-clients.js";
+import { signedIn } from "../support/reader.js";
 
 test("on a terminal, the banner's commands and link work as printed, and Ctrl-C stops the gateway", async () => {
   const words = [process.execPath, projectPath("dist/cli/main.js"), "--port", "0", "--admin-port", "0"];
@@ -47,6 +48,23 @@ test("with --login, the banner's code and command sign clients in, and the termi
   for (const each of [code, (await runProcess("sh", ["-c", command], { env })).stdout])
     expect(await client.signIn(each)).toHaveProperty("access_token");
   await expect.poll(() => terminal.stdout.match(/app\.example.*gatehouse revoke --id/g)).toHaveLength(2);
+});
+
+test("a server's chatter does not scroll the code away", async () => {
+  const words = [process.execPath, projectPath("dist/cli/main.js"), "--login", "--port", "0", ...serverArgs(fixture())];
+  const terminal = startProcess(
+    "script",
+    ["-qec", `exec ${words.map((word) => shellWord(word)).join(" ")}`, "/dev/null"],
+    { env: { GATEHOUSE_HOME: tempDir() } },
+  );
+  await expect.poll(() => terminal.stdout, { timeout: 30_000 }).toMatch(/For another: .*\s/);
+  const [, origin, code] = /URL: +(\S+)\/mcp\s+Code: (\S+)/.exec(terminal.stdout);
+
+  await (await signedIn(origin, code)).call("write", { stream: "stderr", text: "chatter\n", times: 50 });
+  terminal.child.stdin.write("\u0003");
+  await terminal.exited;
+  expect(terminal.stdout).toContain("tools/call");
+  expect(terminal.stdout).not.toContain("chatter");
 });
 
 test("SIGHUP leaves a gateway on its terminal running, and the end of that terminal's session stops it", async () => {

@@ -38,7 +38,7 @@ export async function checkServers(
 ): Promise<TargetReport[]> {
   // Nothing listens, so a host that is set for the gateway, as in its image, needs no public URL here.
   const flags = { ...sources.flags, host: "127.0.0.1", remoteServers: false };
-  const { servers, mergesServers, limits } = loadSettings({ ...sources, flags }).settings;
+  const { servers, mergesServers, limits } = loadSettings({ ...sources, flags, servesNobody: true }).settings;
   if (servers.length === 0) throw new SetupError("the file has no server to check.");
   const prefixes = prefixesOf(mergesServers ? servers : []);
   const checked = servers.map(
