@@ -1,31 +1,17 @@
-import { LRUCache } from "lru-cache";
-import type MiniSearch from "minisearch";
-import { lazyPackage } from "../../config/lazy-package.js";
 import { type OwnTools, ownArguments } from "../../gateway/own-tools.js";
-import { allPages, type Pages } from "../../gateway/pages.js";
-import { isVisibleToModel } from "../../gateway/palette/apps.js";
 import { ownResult, toolError } from "../../gateway/results.js";
-import { inOwnTurn, mapInSlices } from "../../gateway/turns.js";
 import type { View } from "../../gateway/view.js";
 import { JsonObject } from "../../json/json-object.js";
 import { arrayOf, EMPTY_OBJECT, encode, type Json, toText } from "../../json/json-text.js";
 import type { Call } from "../../protocol/call.js";
 import { quote } from "../../protocol/errors.js";
-import { Meta } from "../../protocol/meta-keys.js";
-import { TOOLS } from "../../protocol/methods.js";
 import { type Reply, resultOf } from "../../protocol/reply.js";
 import { KnownKeys } from "../../protocol/unambiguous-keys.js";
+import { SearchableLists } from "./searchable-lists.js";
 
 const DEFAULT_MATCHES = 10;
 const MOST_MATCHES = 50;
 const QUERY_CHARACTERS = 400;
-const SUMMARY_CHARACTERS = 300;
-/** Callers with different rights see different lists. */
-const KEPT_INDEXES = 8;
-/** Indexing is done on the event loop, and this much takes a moment. */
-const INDEXED_CHARACTERS = 1_000_000;
-
-const miniSearch = lazyPackage<typeof MiniSearch>("minisearch");
 
 const NAME = { type: "string", description: "The tool's name, as search_tools gave it." };
 const READ_ONLY = { readOnlyHint: true };
@@ -80,15 +66,9 @@ const BAD_CALL: Reply = toolError(
   'call_tool takes only "name", a string, and "arguments", an object that holds all of that tool\'s arguments.',
 );
 
-interface Document {
-  readonly id: string;
-  readonly title: string;
-  readonly description: string;
-}
-
-/** Answers `search_tools` and `describe_tool` from the live list, as this caller may see it. */
+/** Answers `search_tools` and `describe_tool` from the list as this caller may see it. */
 export class ToolSearch implements OwnTools {
-  readonly #indexes = new LRUCache<string, MiniSearch<Document>>({ max: KEPT_INDEXES });
+  readonly #lists = new SearchableLists();
 
   readonly unwrap = unwrapCall;
 
@@ -120,76 +100,23 @@ export class ToolSearch implements OwnTools {
     const query = given.string("query");
     if (query === undefined) return toolError('search_tools needs "query", a string.');
     const limit = Math.min(Math.max(Number(given.get("limit")) || DEFAULT_MATCHES, 1), MOST_MATCHES);
-    const visible = await visibleTools(call, view);
-    const room = Math.max(SUMMARY_CHARACTERS, INDEXED_CHARACTERS / visible.items.length);
-    const documents = visible.items.map(({ id, json }) => ({
-      id,
-      title: json.string("title")?.slice(0, SUMMARY_CHARACTERS) ?? "",
-      description: json.string("description")?.slice(0, room) ?? "",
-    }));
-    const index = await inOwnTurn(call.caller.principal, documents.length, () => this.#index(documents));
-    const matches = index.search(query.slice(0, QUERY_CHARACTERS));
-    const tools = matches
-      .slice(0, limit)
-      .map(({ id, description }) => ({ name: id, description: summaryOf(description) }));
-    return structured(JsonObject.of({ tools, unavailable: unavailableIn(visible) }));
+    const words = query.slice(0, QUERY_CHARACTERS);
+    const { list, found } = await this.#lists.find(call, view, async (each) => {
+      const matches = await each.search(words, limit);
+      return matches.length > 0 ? matches : undefined;
+    });
+    return structured(JsonObject.of({ tools: found ?? [], unavailable: list.unavailable }));
   }
 
   async #describe(call: Call, view: View): Promise<Reply> {
     const name = ownArguments(call).string("name");
     if (name === undefined) return toolError('describe_tool needs "name", a string.');
-    const visible = await visibleTools(call, view);
-    const tool = visible.items.find(({ id }) => id === name);
-    if (tool) return structured(tool.json);
-    const unavailable = unavailableIn(visible);
+    const { list, found } = await this.#lists.find(call, view, (each) => each.tools.find(({ id }) => id === name));
+    if (found) return structured(found.json);
+    const { unavailable } = list;
     const gaps = unavailable ? ` These servers are unavailable for now: ${JSON.stringify(unavailable)}.` : "";
     return toolError(`There is no tool ${quote(name)}. Find one with search_tools.${gaps}`);
   }
-
-  /** Indexing costs more than listing, so it is done again only when the list differs. */
-  async #index(documents: readonly Document[]): Promise<MiniSearch<Document>> {
-    const key = JSON.stringify(documents);
-    const known = this.#indexes.get(key);
-    if (known) return known;
-    const Index = miniSearch();
-    const index = new Index<Document>({
-      fields: ["id", "title", "description"],
-      storeFields: ["description"],
-      tokenize: wordsOf,
-      searchOptions: {
-        boost: { id: 3, title: 2 },
-        prefix: (term) => term.length > 2,
-        fuzzy: (term) => term.length > 4 && 0.2,
-      },
-    });
-    await mapInSlices(documents, (document) => index.add(document));
-    this.#indexes.set(key, index);
-    return index;
-  }
-}
-
-/** A word in camel case counts whole, in parts and in pairs of parts, so that "github" finds "createGitHubIssue". */
-function wordsOf(text: string): string[] {
-  const unaccented = text.normalize("NFKD").replace(/\p{M}/gu, "");
-  return unaccented.split(/[^\p{L}\p{N}]+/u).flatMap((word) => {
-    const parts = word.split(/(?<=\p{Ll})(?=\p{Lu})/u);
-    const pairs = parts.slice(1).map((part, index) => parts[index] + part);
-    return [...new Set([word, ...parts, ...pairs])];
-  });
-}
-
-/** Half of a surrogate pair would make the result unreadable to strict parsers. */
-function summaryOf(description: string): string {
-  return description.slice(0, SUMMARY_CHARACTERS).replace(/\p{Surrogate}$/u, "");
-}
-
-function unavailableIn({ results }: Pages): unknown {
-  return results[0]?.object("_meta")?.parsed(Meta.UNAVAILABLE);
-}
-
-async function visibleTools(call: Call, view: View): Promise<Pages> {
-  const { items, results } = await allPages(call, TOOLS, (page) => view.list(page, TOOLS));
-  return { items: items.filter(({ json }) => isVisibleToModel(json)), results };
 }
 
 function structured(content: JsonObject): Reply {

@@ -28,8 +28,14 @@ export class SchemeUsers {
       backend,
       lists: indexesOf(call, backend).map(({ part }) => part.lastKnown),
     }));
-    return (scheme) =>
-      known.filter(({ lists }) => lists.some((entries) => entries?.has(scheme))).map(({ backend }) => backend);
+    // A result's many URIs mostly have one scheme.
+    let last: { scheme: string; users: Backend[] } | undefined;
+    return (scheme) => {
+      if (last?.scheme === scheme) return last.users;
+      const using = known.filter(({ lists }) => lists.some((entries) => entries?.has(scheme)));
+      last = { scheme, users: using.map(({ backend }) => backend) };
+      return last.users;
+    };
   }
 
   /** Brings the indexes that are due up to date. */

@@ -1,6 +1,6 @@
 import type { JsonObject } from "../../json/json-object.js";
-import { JsonScanner } from "../../json/json-scanner.js";
-import { encode, type Json } from "../../json/json-text.js";
+import { JsonScanner, OPEN_OBJECT } from "../../json/json-scanner.js";
+import { decodeString, encode, type Json } from "../../json/json-text.js";
 
 export const OWN_SCHEME = "gatehouse";
 const SCHEME = /^[A-Za-z][A-Za-z0-9+.-]*(?=:)/;
@@ -10,6 +10,7 @@ const WRAPPED = /^(gatehouse:\/\/|ui:\/\/gatehouse\/)([\w-]+)\/(.*)$/s;
 const WRAPPED_STRING =
   /(?<!\\)"(?:gatehouse:\\?\/\\?\/([\w-]+)\\?\/(?=[A-Za-z][A-Za-z0-9+.-]*:)|ui:\\?\/\\?\/gatehouse\\?\/([\w-]+)\\?\/)/g;
 const COLON = 0x3a;
+const LINK = encode("resource_link");
 
 /** In lower case, or empty when the URI has none. */
 export function schemeOf(uri: string): string {
@@ -63,24 +64,70 @@ export function mayHoldUris(result: JsonObject): boolean {
 
 /** Rewrites the URIs of resource contents, resource links and embedded resources, in any kind of result. */
 export function rewriteUris(result: JsonObject, rewrite: (uri: string) => string): JsonObject {
-  const located = (holder: JsonObject): JsonObject => {
-    const uri = holder.string("uri");
-    return uri === undefined || rewrite(uri) === uri ? holder : holder.with("uri", encode(rewrite(uri)));
+  const rewritten = (holder: JsonObject, key: string, read: Reader): JsonObject => {
+    const items = holder.get(key);
+    const changed = items && spliced(items, read, rewrite);
+    return changed === undefined ? holder : holder.with(key, changed);
   };
-  const block = (content: JsonObject): JsonObject => {
-    const type = content.string("type");
-    if (type === "resource_link") return located(content);
-    return type === "resource" ? within(content, "resource", located) : content;
-  };
-  const rewritten = result
-    .mapItems("contents", located)
-    .mapItems("content", block)
-    .mapItems("messages", (message) => within(message, "content", block));
+  const all = rewritten(rewritten(rewritten(result, "contents", located), "content", block), "messages", message);
   // A finished task holds its tool's result.
-  return result.has("taskId") ? within(rewritten, "result", (inner) => inner.mapItems("content", block)) : rewritten;
+  const inner = result.has("taskId") ? all.object("result") : undefined;
+  return inner ? all.with("result", rewritten(inner, "content", block)) : all;
 }
 
-function within(holder: JsonObject, key: string, change: (inner: JsonObject) => JsonObject): JsonObject {
-  const inner = holder.object(key);
-  return inner ? holder.with(key, change(inner)) : holder;
+/** Reads the scanner's next value, and gives the URI in it that is to be rewritten, with the position of its end. */
+type Reader = (scanner: JsonScanner) => Found | undefined;
+type Found = { readonly uri: Json; readonly end: number };
+
+/** Gives undefined if no URI changes. It opens no item, since a result may hold many thousands. */
+function spliced(items: Json, read: Reader, rewrite: (uri: string) => string): Json | undefined {
+  if (!items.startsWith("[")) return undefined;
+  const scanner = new JsonScanner(items);
+  let [text, copied] = ["", 0];
+  for (let more = scanner.enter(); more; more = scanner.next()) {
+    const found = read(scanner);
+    const uri = decodeString(found?.uri);
+    const shown = uri === undefined ? uri : rewrite(uri);
+    if (!found || shown === uri) continue;
+    text += items.slice(copied, found.end - found.uri.length) + encode(shown);
+    copied = found.end;
+  }
+  return copied === 0 ? undefined : ((text + items.slice(copied)) as Json);
+}
+
+/** Steps into the next value if it is an object with members. Any other is passed over. */
+function enters(scanner: JsonScanner): boolean {
+  if (scanner.peek() === OPEN_OBJECT) return scanner.enter();
+  scanner.value();
+  return false;
+}
+
+function under(key: string, read: Reader): Reader {
+  return (scanner) => {
+    let found: Found | undefined;
+    for (let more = enters(scanner); more; more = scanner.next()) {
+      if (scanner.key() === key) found = read(scanner);
+      else scanner.value();
+    }
+    return found;
+  };
+}
+
+const uriValue: Reader = (scanner) => ({ uri: scanner.value(), end: scanner.position });
+const located = under("uri", uriValue);
+const message = under("content", block);
+
+function block(scanner: JsonScanner): Found | undefined {
+  let type: Json | undefined;
+  let link: Found | undefined;
+  let embedded: Found | undefined;
+  for (let more = enters(scanner); more; more = scanner.next()) {
+    const key = scanner.key();
+    if (key === "uri") link = uriValue(scanner);
+    else if (key === "resource") embedded = located(scanner);
+    else if (key === "type") type = scanner.value();
+    else scanner.value();
+  }
+  const kind = type === LINK ? "resource_link" : decodeString(type);
+  return kind === "resource_link" ? link : kind === "resource" ? embedded : undefined;
 }
