@@ -2,11 +2,13 @@ import { composeSchema, type Schema } from "../config/schema.js";
 import { approvals } from "../features/approvals/index.js";
 import { audit } from "../features/audit/index.js";
 import { check } from "../features/check/index.js";
+import { code } from "../features/code/index.js";
 import { login } from "../features/login/index.js";
 import { metrics } from "../features/metrics/index.js";
 import { notify } from "../features/notify/index.js";
 import { pins } from "../features/pins/index.js";
 import { remote } from "../features/remote/index.js";
+import { results } from "../features/results/index.js";
 import { sandbox } from "../features/sandbox/index.js";
 import { search } from "../features/search/index.js";
 import { sse } from "../features/sse/index.js";
@@ -33,6 +35,8 @@ export const FEATURES: readonly Feature[] = [
   validation,
   approvals,
   search,
+  results,
+  code,
   sse,
   status,
   check,

@@ -69,8 +69,8 @@ export async function startReplica(sources: Sources, onTerminal: boolean): Promi
     for (const { enabled, start } of FEATURES)
       if (start && (enabled?.(settings) ?? true)) extensions.push(features.own(await start(host)));
     const logs = features.own(new RefusalFloods([new RequestLog(log), ...collect("writer")]));
-    http.tracker.observers.unshift(logs, health, ...collect("observer"));
-    gateway.extend(collect("guard"), collect("tools"));
+    gateway.observers.add(logs, health, ...collect("observer"));
+    gateway.extend(collect("guard"), collect("tools"), collect("delivery")[0]);
     pools.use(collect("connector"), collect("launcher")[0]);
     if (!settings.mergesServers) await pools.startLone();
     for (const verifier of collect("verifier")) host.authenticator?.use(verifier);
@@ -148,7 +148,6 @@ async function openCore(options: CoreOptions, foundation: Lifetime, servers: Lif
     ...shared,
     ledger,
     scopesFor: (name) => gateway.routes.policy.scopesFor(name),
-    backendOf: (name) => gateway.routes.backends.get(name),
   });
 
   const health = new Health(() => gateway.routes.backends);

@@ -9,7 +9,8 @@ import type { Store } from "../storage/store.js";
 import type { RequestContext } from "./responder.js";
 
 /** What the edges need of the replica that they run in. */
-export interface EdgeHost extends Pick<Gateway, "dispatch" | "binding"> {
+export interface EdgeHost {
+  readonly gateway: Pick<Gateway, "serve" | "binding">;
   readonly secrets: Secrets;
   readonly store: Store;
   readonly hop: Pick<HopSender, "here" | "answer">;

@@ -38,7 +38,7 @@ export async function serveModern(host: EdgeHost, incoming: RequestContext, mess
   requireKnownMethod(message, "modern");
   if (!continuesEarlierCall(message)) host.requireOpen();
   if (message.method === "subscriptions/listen") return listen(host, incoming, message, context);
-  responder.reply(await host.dispatch(toCall(incoming, message, context)));
+  responder.reply(await host.gateway.serve(toCall(incoming, message, context)));
 }
 
 function continuesEarlierCall({ method, params }: ClientRequest): boolean {
@@ -57,7 +57,7 @@ async function listen(
   if (!responder.canStream)
     throw new GatewayError("not_acceptable", "subscriptions/listen is answered with an event stream.");
   const tagged = (holder: JsonObject): JsonObject => withMeta(holder, Meta.SUBSCRIPTION_ID, request.id);
-  const reply = await host.dispatch(
+  const reply = await host.gateway.serve(
     toCall(incoming, request, context, (method, params) => responder.notify(method, tagged(params))),
   );
   responder.reply(reply.kind === "result" ? resultOf(tagged(reply.body)) : reply);

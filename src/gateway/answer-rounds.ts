@@ -4,17 +4,20 @@ import type { Ask, Call } from "../protocol/call.js";
 import { Cancellation } from "../protocol/cancellation.js";
 import { GatewayError } from "../protocol/errors.js";
 import { questionsIn } from "../protocol/questions.js";
-import { hasResultType, INPUT_REQUIRED } from "../protocol/reply.js";
-import type { Served } from "../upstream/upstream.js";
-import type { Backend } from "./backend.js";
+import { hasResultType, INPUT_REQUIRED, type Reply } from "../protocol/reply.js";
 
 const MAX_ROUNDS = 100;
 /** A round with no question only says "not yet". */
 const EMPTY_ROUND_MS = 250;
 
 /** Plays the modern client's part for one that takes questions on its stream: asks, then retries with the answers. */
-export async function answerRounds(call: Call, ask: Ask, backend: Backend, first: Served): Promise<Served> {
-  let { reply, worker } = first;
+export async function answerRounds(
+  call: Call,
+  ask: Ask,
+  first: Reply,
+  send: (retry: Call) => Promise<Reply>,
+): Promise<Reply> {
+  let reply = first;
   for (let round = 0; hasResultType(reply, INPUT_REQUIRED); round++) {
     if (round === MAX_ROUNDS)
       throw new GatewayError("reply_invalid", `The server still wants input after ${MAX_ROUNDS} rounds.`);
@@ -23,9 +26,9 @@ export async function answerRounds(call: Call, ask: Ask, backend: Backend, first
     let params = state ? call.params.with("requestState", state) : call.params;
     if (answers.members.length > 0) params = params.with("inputResponses", answers);
     else await new Promise((resolve) => setTimeout(resolve, EMPTY_ROUND_MS));
-    ({ reply, worker } = await backend.send({ ...call, params }, worker).catch(failLaterRound));
+    reply = await send({ ...call, params }).catch(failLaterRound);
   }
-  return { reply, worker };
+  return reply;
 }
 
 /** The client sees all the rounds as one request, and must not be told that nothing ran. */

@@ -63,8 +63,12 @@ export class Continuations {
 
   /** Takes over a call that has ended in a question or a task. `issueTicket` runs if its client must retry. */
   async carryOn(call: Call, backend: Backend, first: Reached, issueTicket?: () => Promise<string>): Promise<Reply> {
-    const asksNow = call.ask && hasResultType(first.reply, INPUT_REQUIRED);
-    const served = asksNow ? await answerRounds(call, call.ask, backend, first) : first;
+    let served = first;
+    const send = async (retry: Call): Promise<Reply> => {
+      served = await backend.send(retry, served.worker);
+      return served.reply;
+    };
+    if (call.ask) await answerRounds(call, call.ask, first.reply, send);
     if (hasResultType(served.reply, INPUT_REQUIRED))
       return this.#sealState(call, backend, served, await issueTicket?.());
     return hasResultType(served.reply, TASK) ? this.#sealTask(call, backend, served) : served.reply;

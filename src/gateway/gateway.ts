@@ -7,9 +7,12 @@ import { JsonObject } from "../json/json-object.js";
 import { encode } from "../json/json-text.js";
 import type { Call } from "../protocol/call.js";
 import type { Caller } from "../protocol/caller.js";
+import { withTasksExtension } from "../protocol/capabilities.js";
 import { GatewayError } from "../protocol/errors.js";
+import { InFlight } from "../protocol/in-flight.js";
 import type { Log } from "../protocol/log.js";
 import { KINDS, METHODS, TOOLS } from "../protocol/methods.js";
+import { Observers } from "../protocol/observers.js";
 import { type Reply, resultOf } from "../protocol/reply.js";
 import { supportedVersions } from "../protocol/versions.js";
 import type { Secrets } from "../secrets/secret.js";
@@ -18,7 +21,7 @@ import type { UpstreamFactory, UpstreamStatus } from "../upstream/upstream.js";
 import { Backend, listedPart } from "./backend.js";
 import { Continuations, continues, isRetry } from "./continuations.js";
 import { type Guard, Guards } from "./guard.js";
-import { listTools, type OwnTools } from "./own-tools.js";
+import { type Delivery, listTools, type OwnTools } from "./own-tools.js";
 import { ServerError } from "./pages.js";
 import { ALLOWED } from "./policy/policy.js";
 import { ConcurrencyLimit, requireRate } from "./quotas.js";
@@ -43,8 +46,14 @@ export interface GatewayParts {
 
 /** The core. It takes a Call through policy and quota to a server, and knows one era only. */
 export class Gateway {
-  readonly #calls = new ConcurrencyLimit("calls in flight", "callsPerPrincipal");
-  readonly #streams = new ConcurrencyLimit("open streams", "streamsPerPrincipal");
+  readonly observers: Observers;
+  /** The calls that have passed the quota and not ended, but for those that only listen or wait. */
+  readonly running = new InFlight<Call>();
+  readonly #concurrency = {
+    calls: new ConcurrencyLimit("calls in flight", "callsPerPrincipal"),
+    streams: new ConcurrencyLimit("open streams", "streamsPerPrincipal"),
+    none: undefined,
+  };
   readonly #listeners = new Set<Listener>();
   /** Servers that a reload has removed, until their calls have finished. */
   readonly #leaving = new Set<Backend>();
@@ -53,12 +62,15 @@ export class Gateway {
   readonly #continuations: Continuations;
   readonly #watches: Watches;
   #routes: RoutingTable;
+  #delivery: Delivery | undefined;
+  #lastSerial = 0;
 
   constructor(
     settings: Settings,
     readonly parts: GatewayParts,
   ) {
     const { secrets, store, hop } = parts;
+    this.observers = new Observers(parts.log);
     this.#guards.add(DEFINITION_GUARD);
     this.#continuations = new Continuations(secrets, hop, ({ caller, endpoint }) => this.binding(caller, endpoint));
     this.#routes = new RoutingTable(
@@ -85,9 +97,10 @@ export class Gateway {
   }
 
   /** Takes what the features give, before the first call. */
-  extend(guards: readonly Guard[], tools: readonly OwnTools[]): void {
+  extend(guards: readonly Guard[], tools: readonly OwnTools[], delivery?: Delivery): void {
     for (const guard of guards) this.#guards.add(guard);
     this.#ownTools.push(...tools);
+    this.#delivery = this.#guards.lastScreen = delivery;
   }
 
   status(): (UpstreamStatus & Pick<Backend, "refusedQuestions">)[] {
@@ -100,32 +113,36 @@ export class Gateway {
     return [principal, this.parts.address.binding, endpoint === undefined ? "" : `/servers/${endpoint}`];
   }
 
-  /**
-   * Takes a call through every check, in order, and to its server. The first check that fails gives the answer.
-   * For `subscriptions/listen`, `listening` gets the listener once it has been acknowledged.
-   */
+  /** Where a client's request comes in. For `subscriptions/listen`, `listening` gets the listener once it is acknowledged. */
+  serve(request: Call, listening?: (listener: Listener) => void): Promise<Reply> {
+    this.observers.started(request);
+    const view = this.#routes.viewOf(request.endpoint);
+    // One of the gateway's own tools may stand for a call of another.
+    const call = this.#ownToolsFor(request, view)?.unwrap?.(request) ?? request;
+    return this.#delivery?.deliver(call, view) ?? this.dispatch(call, listening);
+  }
+
+  /** Takes a call through every check, in order, and to its server. The first check that fails gives the answer. */
   async dispatch(call: Call, listening?: (listener: Listener) => void): Promise<Reply> {
     const routes = this.#routes;
     const { limits } = routes;
     const { principal } = call.caller;
     const view = routes.viewOf(call.endpoint);
 
-    // One of the gateway's own tools may stand for a call of another.
-    const own = this.#ownToolsFor(call, view);
-    const inner = own?.unwrap?.(call);
-    if (inner) return this.dispatch(inner);
-
     // Locate, and ask the policy.
+    const own = this.#ownToolsFor(call, view);
     const route = own ? undefined : routeOf(call, this.#continuations);
     if (route) call.record.routedAt = performance.now();
     const located = route && (route.task ? taskTarget(route.task, view) : view.locate(call, route.kind, route.name));
     if (located) routes.authorize(call, route.kind, located);
 
     // Quota.
-    if (limits.requestsPerMinute !== undefined)
+    const quota = own?.quota ?? (call.method === "subscriptions/listen" ? "streams" : "calls");
+    if (limits.requestsPerMinute !== undefined && quota !== "none")
       await requireRate(this.parts.store, principal, call.record, limits.requestsPerMinute);
-    const concurrency = call.method === "subscriptions/listen" ? this.#streams : this.#calls;
-    concurrency.acquire(principal, limits);
+    this.#concurrency[quota]?.acquire(principal, limits);
+    const serial = ++this.#lastSerial;
+    if (quota !== "streams") this.running.add(serial, call);
     try {
       if (own) return await own.run(call, view);
       if (!route) return routes.scoped(call, await this.#answer(call, routes, listening));
@@ -137,6 +154,8 @@ export class Gateway {
       const use = route.kind === "tools" ? new ToolUse(route, target, this) : undefined;
       if (use && routes.policy.inspects(call.caller, target.backend.name)) await routes.authorizeTool(use);
 
+      if (use && route.task) call.onUse?.(use.judged);
+
       // The guards: pins, the tool's definition, validation and approval. Nothing has reached the server before this.
       const reply = await (use && !route.task ? this.#callTool(use) : this.#forward(route, target));
       return routes.scoped(call, await view.present(call, target.backend, reply));
@@ -144,8 +163,16 @@ export class Gateway {
       if (error instanceof ServerError) return error.reply;
       throw error;
     } finally {
-      concurrency.release(principal);
+      this.running.take(serial);
+      this.#concurrency[quota]?.release(principal);
     }
+  }
+
+  /** What takes another replica's request for a worker of this one, or with no server, for a result that it keeps. */
+  holderOf(server: string, worker: string): ((call: Call) => Promise<Reply>) | undefined {
+    if (server === "") return this.#delivery?.holderOf(worker);
+    const backend = this.#routes.backends.get(server);
+    return backend?.upstream.holds(worker) ? async (call) => (await backend.send(call, worker)).reply : undefined;
   }
 
   ticketIn({ call, backend }: ToolUse): string | undefined {
@@ -182,14 +209,13 @@ export class Gateway {
       if (restarted || relisted) this.#announceLists(server.name);
     }
     for (const backend of old.backends.values()) if (backends.get(backend.name) !== backend) this.#remove(backend);
-    const viewOf = ({ policy, disclosure }: Settings): unknown => ({ policy, disclosure });
-    if (!isDeepStrictEqual(viewOf(old.settings), viewOf(settings))) this.#announceLists(undefined);
+    if (!isDeepStrictEqual(old.settings.policy, settings.policy)) this.#announceLists(undefined);
   }
 
-  /** A guard now screens a server's tools differently. */
-  announceTools(server: string): void {
+  /** A feature now screens a server's tools differently, or with no `server`, lists other tools of its own. */
+  announceTools(server?: string): void {
     // Otherwise the policy would judge the next call by the hints that the tool had before.
-    this.#routes.backends.get(server)?.lists.outdate("tools", undefined);
+    if (server !== undefined) this.#routes.backends.get(server)?.lists.outdate("tools", undefined);
     this.#announceLists(server, ["tools"]);
   }
 
@@ -211,7 +237,9 @@ export class Gateway {
   }
 
   #ownToolsFor(call: Call, view: View): OwnTools | undefined {
-    if (this.#ownTools.length === 0 || call.method !== "tools/call") return undefined;
+    if (call.method.startsWith("tasks/"))
+      return this.#ownTools.find((tools) => tools.claimTask?.(call.params.string("taskId") ?? ""));
+    if (call.method !== "tools/call") return undefined;
     const name = call.params.string("name") as string;
     const own = this.#ownTools.find((tools) => tools.claim(name, call, view));
     if (own) call.record.calledAs = call.record.name = name;
@@ -221,7 +249,13 @@ export class Gateway {
   #callTool(use: ToolUse): Promise<Reply> {
     if (use.decision.asks && !this.#guards.has("approval"))
       throw new GatewayError("policy_denied", "The call needs the owner's approval, and nothing here can ask for it.");
-    return this.#guards.run(use, () => this.#send(use.call, use.backend, use.issueTicket));
+    const { call, backend } = use;
+    call.record.awaitsApproval = use.decision.asks;
+    return this.#guards.run(use, () => {
+      call.record.awaitsApproval = false;
+      call.onUse?.(use.judged);
+      return this.#send(call, backend, use.issueTicket);
+    });
   }
 
   async #forward(route: Route, target: Target): Promise<Reply> {
@@ -248,7 +282,8 @@ export class Gateway {
     // The rest but discovery are a client's own business, such as a ping, and only count against the quota.
     if (call.method !== "server/discover") return ownResult();
     const versions = encode(supportedVersions(routes.settings.modernOnly));
-    return resultOf((await view.discover(call)).with("supportedVersions", versions));
+    const discovery = (await view.discover(call)).with("supportedVersions", versions);
+    return resultOf(this.#delivery?.makesTasks(view) ? withTasksExtension(discovery) : discovery);
   }
 
   async #listen(call: Call, listening?: (listener: Listener) => void): Promise<Reply> {

@@ -9,15 +9,18 @@ import type { ToolUse } from "./tool-use.js";
 const STEPS = ["markers", "pins", "definition", "validation", "approval"] as const;
 type Step = (typeof STEPS)[number];
 
+export interface Screen {
+  /** Changes a page of a server's tools, before any caller or index sees it. */
+  screen(backend: Backend, page: JsonObject, wholeList: () => Promise<readonly Item[]>): Promise<JsonObject>;
+}
+
 /** Stands between the policy and the server, for tool calls. */
-export interface Guard {
+export interface Guard extends Partial<Screen> {
   readonly step: Step;
   /** A call to which the guard does not apply passes it by. */
   applies(use: ToolUse): boolean;
   /** Throws a refusal, answers in the server's place, or calls `next`. */
   around(use: ToolUse, next: () => Promise<Reply>): Promise<Reply>;
-  /** Takes tools out of a page of a server's list, before any caller or index sees it. */
-  screen?(backend: Backend, page: JsonObject, wholeList: () => Promise<readonly Item[]>): Promise<JsonObject>;
   /** The replica is stopping, so the calls that wait in this guard must be answered now. */
   endWaits?(): void;
 }
@@ -25,6 +28,8 @@ export interface Guard {
 /** The guards of a gateway, in their order. */
 export class Guards {
   #all: readonly Guard[] = [MARKER_GUARD];
+  /** It sees each page after the guards have. */
+  lastScreen: Screen | undefined;
 
   add(guard: Guard): void {
     this.#all = [...this.#all, guard].sort((a, b) => STEPS.indexOf(a.step) - STEPS.indexOf(b.step));
@@ -45,7 +50,8 @@ export class Guards {
 
   async screen(backend: Backend, page: JsonObject, wholeList: () => Promise<readonly Item[]>): Promise<JsonObject> {
     let screened = page;
-    for (const guard of this.#all) screened = (await guard.screen?.(backend, screened, wholeList)) ?? screened;
+    for (const each of [...this.#all, this.lastScreen])
+      screened = (await each?.screen?.(backend, screened, wholeList)) ?? screened;
     return screened;
   }
 

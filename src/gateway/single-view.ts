@@ -50,6 +50,10 @@ export class SingleView implements View {
     });
   }
 
+  serverOf(): Backend {
+    return this.backend;
+  }
+
   locate(_call: Call, _kind: Kind, name: string): Target {
     return { backend: this.backend, name };
   }

@@ -1,4 +1,5 @@
-import type { Call } from "../protocol/call.js";
+import type { Json } from "../json/json-text.js";
+import type { Call, JudgedCall } from "../protocol/call.js";
 import { TOOLS } from "../protocol/methods.js";
 import { requireParamAgreement } from "../protocol/mirrored-params.js";
 import type { Backend } from "./backend.js";
@@ -49,6 +50,17 @@ export class ToolUse {
   /** Whether the server has listed the tool within the last second, or has been asked for this very call. */
   get fresh(): boolean {
     return this.#relisted || (this.tool !== undefined && this.#index.ageMs <= FRESH_MS);
+  }
+
+  get judged(): JudgedCall {
+    const { backend, name, tool, call, route } = this;
+    const annotations = tool && (tool.definition.get("annotations") ?? ("null" as Json));
+    return {
+      server: backend.name,
+      name,
+      annotations,
+      given: route.task ? undefined : { arguments: call.params.get("arguments") },
+    };
   }
 
   /** Brings `tool` up to date, unless it is fresh. */

@@ -21,6 +21,8 @@ export interface View {
   changingLists(call: Call): Promise<readonly Kind[]>;
   /** Holds only what the caller may use. */
   list(call: Call, listing: Listing): Promise<Reply>;
+  /** The server that a tool of this name would belong to. */
+  serverOf(name: string): Backend | undefined;
   /** What a name stands for, if that is known without asking a server. */
   locate(call: Call, kind: Kind, name: string): Target | undefined;
   /** Asks servers what a name stands for. That is work for them, so the quota must have let the call in. */

@@ -4,7 +4,7 @@ import type { TokenVerifier } from "../auth/issuers/token-verifier.js";
 import type { FeatureSettings } from "../config/feature-settings.js";
 import type { Settings } from "../config/settings.js";
 import type { Guard } from "../gateway/guard.js";
-import type { OwnTools } from "../gateway/own-tools.js";
+import type { Delivery, OwnTools } from "../gateway/own-tools.js";
 import type { HttpExtension } from "../http/public-server.js";
 import type { RefusalWriter } from "../log/refusal-floods.js";
 import type { Actions } from "../owner/actions.js";
@@ -55,6 +55,7 @@ export interface Extension extends HttpExtension {
   readonly guard?: Guard;
   /** Tools that the gateway serves itself. */
   readonly tools?: OwnTools;
+  readonly delivery?: Delivery;
   /** Reaches the servers that are no local command. */
   readonly connector?: ConnectorFactory;
   /** Confines the processes of local servers. Only one feature may give this. */

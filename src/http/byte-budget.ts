@@ -15,7 +15,7 @@ const SMALL_BUDGET_BYTES = 64 * 1024 * 1024;
 const RESERVE_BYTES = 256 * 1024;
 
 /** Bytes by principal. */
-class Holdings {
+export class Holdings {
   total = 0;
   readonly #held = new Map<string, number>();
 

@@ -14,7 +14,7 @@ const LAST_WORDS_MS = 500;
 
 /** Settles when no call is running or parked, or when the time for that is up and they have been told so. */
 export async function drain(
-  gateway: Pick<Gateway, "endListeners" | "endWaits" | "status">,
+  gateway: Pick<Gateway, "endListeners" | "endWaits" | "status" | "running">,
   tracker: RequestTracker,
   { drainDelayMs, publicUrl }: Settings,
 ): Promise<void> {
@@ -26,7 +26,9 @@ export async function drain(
     gateway.endListeners();
     gateway.endWaits();
     const promised = performance.now() - tracker.promisedAt < PROMISE_MS;
-    return tracker.open.size === 0 && !promised && gateway.status().every(({ parked }) => parked === 0);
+    // A detached call has no request.
+    const open = tracker.open.size + gateway.running.size;
+    return open === 0 && !promised && gateway.status().every(({ parked }) => parked === 0);
   };
   await waitUntil(deadline, idle);
   // Only a gateway with a public URL can have a balancer in front.

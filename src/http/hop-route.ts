@@ -14,9 +14,10 @@ import {
   unpackReply,
 } from "../cluster/hop-format.js";
 import type { StreamQuestions } from "../edge/legacy/stream-questions.js";
-import type { Backend } from "../gateway/backend.js";
+import type { Gateway } from "../gateway/gateway.js";
 import { type Call, ownCall } from "../protocol/call.js";
 import { GatewayError } from "../protocol/errors.js";
+import type { Reply } from "../protocol/reply.js";
 import type { Sealer } from "../secrets/seal.js";
 import type { Exchange } from "./exchange.js";
 import type { RequestTracker } from "./request-tracker.js";
@@ -32,7 +33,7 @@ export interface HopRouteOptions {
   readonly questions: StreamQuestions;
   /** Says whether a feature has taken a message that it relayed from another replica. */
   deliver(message: unknown): boolean;
-  backendOf(server: string): Backend | undefined;
+  readonly gateway: Pick<Gateway, "holderOf">;
 }
 
 /** Takes what another replica has already checked, for a worker, a question or a stream that lives here. */
@@ -80,9 +81,9 @@ export class HopRoute {
       return conclude(this.options.deliver(posted));
     }
     const message = ticket.step === "call" ? await this.#openBody<CallMessage>(exchange, ticket) : undefined;
-    const backend = this.options.backendOf(ticket.server ?? "");
-    if (!backend?.upstream.holds(ticket.worker ?? "")) return conclude(false);
-    if (message) return this.#run(exchange, ticket, backend, message);
+    const holder = this.options.gateway.holderOf(ticket.server ?? "", ticket.worker ?? "");
+    if (!holder) return conclude(false);
+    if (message) return this.#run(exchange, ticket, holder, message);
     this.tracker.promisedAt = performance.now();
     conclude(true);
   }
@@ -114,7 +115,7 @@ export class HopRoute {
   async #run(
     { response, cancellation, budget, record }: Exchange,
     ticket: Ticket,
-    backend: Backend,
+    holder: (call: Call) => Promise<Reply>,
     message: CallMessage,
   ): Promise<void> {
     let index = 0;
@@ -143,7 +144,7 @@ export class HopRoute {
     response.write("\n");
     const heartbeat = setInterval(() => response.write("\n"), HEARTBEAT_MS);
     try {
-      response.end(sealed({ reply: packReply((await backend.send(call, ticket.worker)).reply) }));
+      response.end(sealed({ reply: packReply(await holder(call)) }));
     } catch (error) {
       response.end(sealed(packError(this.tracker.explain(error, message.requestId))));
     } finally {

@@ -18,7 +18,7 @@ import { drain } from "./drain.js";
 import { type EndpointOptions, Endpoints } from "./endpoints.js";
 import type { Exchange } from "./exchange.js";
 import { createApp, listen } from "./fastify-app.js";
-import { HopRoute, type HopRouteOptions } from "./hop-route.js";
+import { HopRoute } from "./hop-route.js";
 import { HostGuard } from "./host-guard.js";
 import type { ListCompression } from "./list-compression.js";
 import { McpRoute } from "./mcp-route.js";
@@ -27,7 +27,7 @@ import { type RawRoute, rawRoutes } from "./raw-routes.js";
 import { addRequestHooks } from "./request-hooks.js";
 import { RequestTracker } from "./request-tracker.js";
 
-export interface PublicServerOptions extends EndpointOptions, Pick<HopRouteOptions, "backendOf"> {
+export interface PublicServerOptions extends EndpointOptions {
   readonly gateway: Gateway;
   readonly authenticator: Authenticator | undefined;
   readonly secrets: Secrets;
@@ -71,27 +71,23 @@ export class PublicServer {
     const limits = (): Limits => settings().limits;
     const hasRemoteServer = (): boolean =>
       [...gateway.routes.backends.values()].some(({ upstream }) => upstream.opens === "session");
-    const tracker = new RequestTracker(hop.here.replica, limits, [countRefusals(store, limits)], log, hasRemoteServer);
+    const tracker = new RequestTracker(hop.here.replica, limits, gateway.observers, log, hasRemoteServer);
+    gateway.observers.add(countRefusals(store, limits));
     this.gateway = gateway;
     this.tracker = tracker;
     const { tls } = settings();
     this.certificate = tls && new Certificate(tls, log);
     this.endpoints = new Endpoints(options);
     this.edge = new Edge({
-      ...{ secrets, store, hop, limits, modernOnly: settings().modernOnly },
+      ...{ gateway, secrets, store, hop, limits, modernOnly: settings().modernOnly },
       requireOpen: () => tracker.requireOpen(),
-      binding: (caller, endpoint) => gateway.binding(caller, endpoint),
-      dispatch: (call, listening) => {
-        tracker.start(call);
-        return gateway.dispatch(call, listening);
-      },
     });
   }
 
   async listen(extensions: readonly HttpExtension[]): Promise<void> {
     this.#extensions = extensions;
     const { tracker } = this;
-    const { address, hop, backendOf } = this.options;
+    const { address, hop } = this.options;
     const { host, port, compress, trustProxy = [] } = this.options.settings();
     if (compress) this.#compression = new (await import("./list-compression.js")).ListCompression();
     const addressOf = behindProxies(trustProxy);
@@ -102,7 +98,7 @@ export class PublicServer {
         sealer: hop.sealer,
         questions: this.edge.legacy.questions,
         deliver: (message) => extensions.some(({ relayed }) => relayed?.(message)),
-        backendOf,
+        gateway: this.gateway,
       });
       const routes = [{ method: "POST", url: HOP_PATH, serve: (exchange: Exchange) => route.handle(exchange) }];
       app.register(rawRoutes, { tracker, addressOf, routes });

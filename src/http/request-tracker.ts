@@ -1,9 +1,9 @@
 import type { IncomingMessage } from "node:http";
 import type { Limits } from "../config/limits-schema.js";
-import type { Call, Observer } from "../protocol/call.js";
 import { GatewayError } from "../protocol/errors.js";
 import { InFlight } from "../protocol/in-flight.js";
 import type { Log } from "../protocol/log.js";
+import type { Observers } from "../protocol/observers.js";
 import { RequestRecord } from "../protocol/request-record.js";
 import { ByteBudget } from "./byte-budget.js";
 import { Connections } from "./connections.js";
@@ -25,14 +25,13 @@ export class RequestTracker implements ExchangeHost {
   promisedAt = Number.NEGATIVE_INFINITY;
   /** How many there have been. */
   requests = 0;
-  readonly #failedObservers = new Set<Observer>();
   /** It runs only while there are exchanges. */
   #clock: NodeJS.Timeout | undefined;
 
   constructor(
     readonly replica: string,
     readonly limits: () => Limits,
-    readonly observers: Observer[],
+    readonly observers: Observers,
     readonly log: Log,
     hasRemoteServer?: () => boolean,
   ) {
@@ -52,25 +51,8 @@ export class RequestTracker implements ExchangeHost {
     return record;
   }
 
-  start(call: Call): void {
-    for (const observer of this.observers) {
-      try {
-        observer.started?.(call);
-      } catch (error) {
-        this.#observerFailed(observer, error);
-      }
-    }
-  }
-
   finish(record: RequestRecord): void {
-    record.durationMs = performance.now() - record.startedAt;
-    for (const observer of this.observers) {
-      try {
-        observer.finished(record);
-      } catch (error) {
-        this.#observerFailed(observer, error);
-      }
-    }
+    this.observers.finished(record);
   }
 
   /** A bug's details go to the log, not to the caller. */
@@ -89,18 +71,6 @@ export class RequestTracker implements ExchangeHost {
 
   close(): void {
     clearTimeout(this.#clock);
-  }
-
-  /** An observer that fails once tends to fail for every request, so the log hears of each one once. */
-  #observerFailed(observer: Observer, error: unknown): void {
-    if (this.#failedObservers.has(observer)) return;
-    this.#failedObservers.add(observer);
-    const stack = error instanceof Error ? error.stack : String(error);
-    try {
-      this.log.error({ observer: observer.constructor.name, stack }, "a request could not be recorded");
-    } catch {
-      // The log itself may be what has failed.
-    }
   }
 
   /** An exchange that begins meanwhile is not due before the clock has run again. */

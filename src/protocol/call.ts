@@ -20,6 +20,16 @@ export interface CallBudget {
   retain(extraBytes: number): () => void;
 }
 
+/** As much of a call of a server's tool as the policy reads. */
+export interface JudgedCall {
+  readonly server: string;
+  readonly name: string;
+  /** Undefined if the server does not list the tool. */
+  readonly annotations: Json | undefined;
+  /** Undefined for a request about a task, whose arguments were judged when it began. */
+  readonly given: { readonly arguments: Json | undefined } | undefined;
+}
+
 /** One request in the modern era's terms, whichever era its client speaks. */
 export interface Call {
   readonly caller: Caller;
@@ -47,6 +57,10 @@ export interface Call {
   readonly indirect?: true;
   /** When its client must have an answer, by `performance.now()`. No wait for the owner goes on past it. */
   readonly answerBy?: number;
+  /** Whether its client has been given a handle for it, so that it runs on with no request. */
+  readonly isDetached?: (() => boolean) | undefined;
+  /** Hears of each call of a server's tool that this call leads to, once every check has let that through. */
+  readonly onUse?: ((use: JudgedCall) => void) | undefined;
   /** Its upstream calls this when the wait for a worker is over, and the call goes to the server. */
   readonly onDispatch?: () => void;
   /** Set on a list that must come from the worker that takes its caller's calls, and not from a spare or a copy. */

@@ -1,4 +1,4 @@
-import type { JsonObject } from "../json/json-object.js";
+import { JsonObject } from "../json/json-object.js";
 import { TASKS_EXTENSION } from "./meta-keys.js";
 import type { Listing } from "./methods.js";
 
@@ -20,4 +20,15 @@ export function declares(discovery: JsonObject, { kind, extension }: Listing): b
 export function withoutTasksExtension(capabilities: JsonObject): JsonObject {
   const extensions = capabilities.object("extensions");
   return extensions ? capabilities.with("extensions", extensions.without(TASKS_EXTENSION)) : capabilities;
+}
+
+/** A discovery that declares the tasks extension, as the gateway may make tasks of its own. */
+export function withTasksExtension(discovery: JsonObject): JsonObject {
+  const capabilities = discovery.object("capabilities") ?? JsonObject.EMPTY;
+  const extensions = capabilities.object("extensions") ?? JsonObject.EMPTY;
+  if (extensions.has(TASKS_EXTENSION)) return discovery;
+  return discovery.with(
+    "capabilities",
+    capabilities.with("extensions", extensions.with(TASKS_EXTENSION, JsonObject.EMPTY)),
+  );
 }

@@ -47,6 +47,7 @@ export class RequestRecord {
   worker: string | undefined;
   /** The request to the owner that the call has joined, or the approval that let it run. */
   approvalId: string | undefined;
+  awaitsApproval = false;
   /** How long it waited for the owner. */
   approvalMs: number | undefined;
   /** For a call of one tool, prompt or resource: when the core took it. */
@@ -59,6 +60,8 @@ export class RequestRecord {
   responsive = false;
   /** Whether it has been counted toward `limits.requestsPerMinute`. */
   counted = false;
+  /** Those who have yet to finish with it: its request, and a call that outlives that. */
+  holders = 1;
   status = 0;
   durationMs = 0;
   outcome: Outcome = "ok";

@@ -149,8 +149,7 @@ export function serveInMemory(upstreams, settings = {}, guards = []) {
   onCleanUp(() => gateway.close());
   const edge = new Edge({
     ...{ secrets, store, hop, modernOnly: false, limits: () => first.limits, requireOpen() {} },
-    binding: gateway.binding.bind(gateway),
-    dispatch: gateway.dispatch.bind(gateway),
+    gateway,
   });
 
   /** Gives the Responder at once. Its `done` settles with itself, and then it has a `result`, `error` or `refusal`. */

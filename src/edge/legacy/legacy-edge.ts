@@ -87,7 +87,7 @@ export class LegacyEdge {
     // A slow start turns the response into a stream, and then it is too late for a header.
     incoming.responder.beginSession(header);
     const discover = { method: "server/discover", params: JsonObject.EMPTY, meta };
-    const reply = await this.host.dispatch(toCall(incoming, discover, { ...session, logLevel: undefined }));
+    const reply = await this.host.gateway.serve(toCall(incoming, discover, { ...session, logLevel: undefined }));
     return reply.kind === "result" ? initializeResult(reply.body, session.version) : reply;
   }
 
@@ -112,7 +112,7 @@ export class LegacyEdge {
         ask,
       );
       if (session) call.notifySession = this.#streams.notifierOf(session.id);
-      const reply = await this.host.dispatch(call);
+      const reply = await this.host.gateway.serve(call);
       if (reply.kind === "result" && METHODS.get(method)?.era === "legacy")
         await this.#remember(incoming.caller.principal, session, request);
       return legacyReply(method, reply, context.version);

@@ -52,7 +52,7 @@ export class SessionStreams {
       method === ACKNOWLEDGED ? responder.beginStream() : responder.notify(method, notice),
     );
     try {
-      const reply = await this.host.dispatch(call, (listener) => {
+      const reply = await this.host.gateway.serve(call, (listener) => {
         // A message may go on one stream only, and a client that reconnects has usually lost the old one.
         this.#store.publish({ type: "stream", session: session.id, stream: id });
         this.#streams.set(session.id, {

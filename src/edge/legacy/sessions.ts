@@ -58,7 +58,7 @@ export class Sessions {
       clientInfo: clientInfo && clientInfo.length <= CARRIED_BYTES / 2 ? clientInfo : undefined,
     };
     const sealed: Sealed = { ...session, capabilities: session.capabilities.toJson() };
-    return { session, header: this.#sealer.seal(sealed, this.host.binding(caller, endpoint), SESSION_MS) };
+    return { session, header: this.#sealer.seal(sealed, this.host.gateway.binding(caller, endpoint), SESSION_MS) };
   }
 
   /** Gives undefined for a request that names no session. */
@@ -67,7 +67,7 @@ export class Sessions {
     if (header === undefined) return connection === undefined ? undefined : { ...BEFORE_INITIALIZE, id: connection };
     const known = this.#opened.get(header);
     if (known?.principal === caller.principal && known.endpoint === endpoint) return known.session;
-    const sealed = this.#sealer.open<Sealed>(header, this.host.binding(caller, endpoint));
+    const sealed = this.#sealer.open<Sealed>(header, this.host.gateway.binding(caller, endpoint));
     if (!sealed)
       throw new GatewayError("session_unknown", "The session has expired, or is not yours on this endpoint.");
     const session = { ...sealed, capabilities: unpack(sealed.capabilities) };

@@ -80,7 +80,7 @@ export class StreamQuestions {
   }
 
   #binding({ caller, endpoint }: RequestContext, session: Session | undefined): string[] {
-    return [...this.host.binding(caller, endpoint), session?.id ?? ""];
+    return [...this.host.gateway.binding(caller, endpoint), session?.id ?? ""];
   }
 }
 

@@ -45,7 +45,7 @@ export class SseRoutes {
     admitted.requireShare();
     const connection = new SseConnection(admitted, edge, tracker);
     const target: ConnectionRef = { ...hop.here, connection: connection.id };
-    const seal = this.#sealer.seal(target, edge.host.binding(caller, endpoint), ADDRESS_MS);
+    const seal = this.#sealer.seal(target, edge.host.gateway.binding(caller, endpoint), ADDRESS_MS);
     this.#connections.set(connection.id, connection);
     try {
       await connection.run(`${basePath}${endpointPath(endpoint, "messages")}?sessionId=${seal}`);
@@ -60,7 +60,7 @@ export class SseRoutes {
     const { request, record } = exchange;
     record.era = "legacy";
     const seal = /[?&]sessionId=([\w-]+)/.exec(request.url ?? "")?.[1] ?? "";
-    const target = this.#sealer.open<ConnectionRef>(seal, edge.host.binding(caller, endpoint));
+    const target = this.#sealer.open<ConnectionRef>(seal, edge.host.gateway.binding(caller, endpoint));
     if (!target) throw noStream("That is not the address of a stream of yours on this endpoint.");
     requireJsonBody(request.headers);
     exchange.accepts = { json: true, stream: false };

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { Worker } from "node:worker_threads";
+import type { Worker } from "node:worker_threads";
 import type { CatalogEntry } from "../../gateway/catalog.js";
 import type { Guard } from "../../gateway/guard.js";
 import { toolError } from "../../gateway/results.js";
@@ -7,6 +7,7 @@ import type { ToolUse } from "../../gateway/tool-use.js";
 import { Turns } from "../../gateway/turns.js";
 import { isLarger } from "../../json/json-scanner.js";
 import type { Json } from "../../json/json-text.js";
+import { startThread } from "../../platform/threads.js";
 import { argumentsOf, type Call } from "../../protocol/call.js";
 import { GatewayError, messageOf } from "../../protocol/errors.js";
 import type { Log } from "../../protocol/log.js";
@@ -83,8 +84,7 @@ export class ArgumentValidator implements Guard {
   }
 
   async #ask(job: Job): Promise<Mistakes> {
-    // The flags of the program that embeds the gateway may be ones that a thread refuses.
-    const thread = this.#thread ?? new Worker(new URL("./thread.js", import.meta.url), { execArgv: [] });
+    const thread = this.#thread ?? startThread(new URL("./thread.js", import.meta.url));
     // A thread that fails is not used again.
     this.#thread = undefined;
     thread.ref();

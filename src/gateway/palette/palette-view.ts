@@ -111,6 +111,11 @@ export class PaletteView implements View {
     return resultOf(body.with(field, arrayOf(items)));
   }
 
+  serverOf(shown: string): Backend | undefined {
+    const cut = shown.indexOf(SEPARATOR);
+    return cut < 0 ? undefined : this.#byPrefix.get(shown.slice(0, cut));
+  }
+
   locate(call: Call, kind: Kind, shown: string): Target | undefined {
     if (kind === "resources") return orThrow(this.#unwrap(shown) ?? this.#schemes.locate(call, shown));
     const target = this.#split(kind, shown);
@@ -208,11 +213,10 @@ export class PaletteView implements View {
   }
 
   #split(kind: Kind, shown: string): Target {
-    const cut = shown.indexOf(SEPARATOR);
-    const prefix = shown.slice(0, cut);
-    const backend = cut < 0 ? undefined : this.#byPrefix.get(prefix);
+    const backend = this.serverOf(shown);
     if (!backend) throw unknownName(kind, shown);
-    return { backend, name: shown.slice(cut + SEPARATOR.length), prefix };
+    const prefix = this.#prefix(backend);
+    return { backend, name: shown.slice(prefix.length + SEPARATOR.length), prefix };
   }
 
   #behindAlias(alias: Target, shown: string, entries: CatalogEntries | undefined): Target | undefined {

@@ -130,6 +130,7 @@ export class ParkedCall {
   #attach(call: Call): Promise<Reply> {
     if (this.#inner) {
       this.#inner.logLevel = call.logLevel;
+      this.#inner.isDetached = call.isDetached;
       // A slice of a retry would keep its whole body in memory.
       if (call.capabilities !== this.#inner.capabilities)
         this.#inner.capabilities = JsonObject.from(structuredClone(call.capabilities.toJson())) ?? JsonObject.EMPTY;

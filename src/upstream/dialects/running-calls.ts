@@ -12,6 +12,9 @@ import { ownNumber } from "./server-lines.js";
 
 const BARE_PAYLOAD = paramsPayload(JsonObject.EMPTY);
 
+/** A call that has been detached is expected to take long, and may be silent for so long. */
+const DETACHED_SILENCE_MS = 60 * 60 * 1000;
+
 /** Writes a call's payload for one dialect. `id` also serves as its progress token. */
 export type Framing = (call: Call, id: number) => string;
 
@@ -25,6 +28,8 @@ export interface RunningCall extends Pending {
   openQuestions: number;
   /** The open questions that it may have asked. While there are any, it does not time out. */
   pauses: number;
+  /** How often `timer` has run out since the last progress. */
+  silences: number;
   aborted: boolean;
   /** Why a question that may have been this call's was refused. If the call then fails, this is the cause. */
   refusal: GatewayError | undefined;
@@ -106,6 +111,7 @@ export class RunningCalls {
         timer: setTimeout(() => this.#timeOut(running), connection.server.timeoutMs),
         openQuestions: 0,
         pauses: 0,
+        silences: 0,
         aborted: false,
         refusal: undefined,
         abort: (reason) => {
@@ -138,6 +144,7 @@ export class RunningCalls {
   progress(params: JsonObject): void {
     const running = this.#calls.get(ownNumber(params.get(Meta.PROGRESS_TOKEN)));
     if (!running) return;
+    running.silences = 0;
     running.timer.refresh();
     const { call } = running;
     call.record.responsive = true;
@@ -172,9 +179,14 @@ export class RunningCalls {
   #timeOut(running: RunningCall): void {
     if (running.pauses > 0) return;
     const { name, timeoutMs } = this.connection.server;
+    const silentMs = ++running.silences * timeoutMs;
+    if (silentMs < DETACHED_SILENCE_MS && running.call.isDetached?.()) {
+      running.timer.refresh();
+      return;
+    }
     this.events.timedOut();
     running.abort(
-      new GatewayError("timeout", `The server ${quote(name)} gave no result or progress for ${timeoutMs / 1000} s.`),
+      new GatewayError("timeout", `The server ${quote(name)} gave no result or progress for ${silentMs / 1000} s.`),
     );
   }
 }

@@ -3,7 +3,7 @@ import { Agent, createServer } from "node:http";
 import { expect, test } from "vitest";
 import { behindProxies, behindTunnel } from "../../../src/http/caller-address.ts";
 import { Connections } from "../../../src/http/connections.ts";
-import { RequestTracker } from "../../../src/http/request-tracker.ts";
+import { Observers } from "../../../src/protocol/observers.ts";
 import {
   ALL_QUESTIONS,
   answerTo,
@@ -179,14 +179,13 @@ test("an observer that throws is reported once, and those after it still hear", 
     throw new Error("broken");
   };
   const [heard, logged] = [[], []];
-  const observers = [
+  const observers = new Observers({ error: ({ stack }) => logged.push(stack) });
+  observers.add(
     { started: fail, finished: fail },
     { started: () => heard.push("started"), finished: () => heard.push("finished") },
-  ];
-  const tracker = new RequestTracker("replica", () => ({}), observers, { error: ({ stack }) => logged.push(stack) });
-  tracker.close();
-  tracker.start({});
-  tracker.finish(tracker.begin({ headers: {} }));
+  );
+  observers.started({});
+  observers.finished({ holders: 1 });
   expect(heard).toEqual(["started", "finished"]);
   expect(logged).toEqual([expect.stringContaining("broken")]);
 });
