@@ -79,9 +79,7 @@ export class Backend {
 
   /** Starts the server before any call has come, unless it is lazy. */
   warmUp(): void {
-    if (this.#settings.lazy) return;
-    this.lists.awaitStart();
-    this.upstream.warmUp();
+    if (!this.#settings.lazy) this.upstream.warmUp();
   }
 
   /** Says whether the workers had to be replaced. */

@@ -79,7 +79,10 @@ export class Gateway {
     );
     this.#watches = new Watches(store, hop.here.replica, (server) => this.#routes.backends.get(server));
     store.subscribe((event) => this.#hear(event));
-    for (const backend of this.#routes.backends.values()) backend.warmUp();
+    for (const backend of this.#routes.backends.values()) {
+      backend.lists.awaitStart();
+      backend.warmUp();
+    }
   }
 
   get routes(): RoutingTable {

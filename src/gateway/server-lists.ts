@@ -65,8 +65,8 @@ export class ServerLists {
 
   /** Whether the server is trying to start, and no worker has come up. */
   get down(): boolean {
-    const { queued, state } = this.server.upstream;
-    return !queued && (state === "starting" || state === "failing");
+    const { personal, queued, state } = this.server.upstream;
+    return !personal && !queued && (state === "starting" || state === "failing");
   }
 
   catalog(caller: Caller): Catalog {

@@ -55,7 +55,9 @@ export class ServerClient {
   async greet(known: DialectHint | undefined): Promise<Handshake> {
     const { connection, calls, limits, events } = this;
     const { startTimeoutMs } = limits();
+    const probed = known ? undefined : connection.output.probing();
     const handshake = await withTimeout(negotiate(connection, known), startTimeoutMs);
+    probed?.(handshake !== LATE && handshake.outcome === "ready");
     if (handshake === LATE) {
       const problem = `did not answer within limits.startTimeout (${startTimeoutMs / 1000} s)`;
       return { outcome: "failed", problem, hint: known ? undefined : WITHOUT_PROBE };

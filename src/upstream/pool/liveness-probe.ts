@@ -55,18 +55,22 @@ export class LivenessProbe {
 
   /** Runs for each call. There is a timer only while calls are running. */
   callSent(): void {
-    if (!this.#timer) this.#pingIfSilentFor(QUIET_MS);
+    if (!this.#timer || (this.#doubted && !this.#silent)) this.#pingIfSilentFor(QUIET_MS);
   }
 
   /** Clients often give up before the timeout, and a hung process would then look idle for ever. */
   callAbandoned(): void {
-    if (this.#timer && this.#doubted && this.connection.heard === this.#heardThen) return;
+    if (this.#timer && this.#doubted && this.#silent) return;
     this.#pingIfSilentFor(this.#signOfLifeMs);
     this.#doubted = true;
   }
 
   close(): void {
     clearTimeout(this.#timer);
+  }
+
+  get #silent(): boolean {
+    return this.connection.heard === this.#heardThen;
   }
 
   get #signOfLifeMs(): number {
@@ -77,7 +81,9 @@ export class LivenessProbe {
     this.#doubted = false;
     this.#ifSilentFor(ms, () => {
       this.#doubted = true;
-      void this.watched.ping();
+      void this.watched.ping().then(() => {
+        if (!this.#silent) this.#startOver();
+      });
       this.#ifSilentFor(this.#signOfLifeMs, () => {
         this.#heardWhenStalled = this.connection.heard;
         this.watched.stalled();
@@ -94,8 +100,14 @@ export class LivenessProbe {
     this.#heardThen = connection.heard;
     this.#timer = setTimeout(() => {
       this.#timer = undefined;
-      if (connection.heard === this.#heardThen && !watched.excused()) then();
-      else if (watched.busy()) this.callSent();
+      if (this.#silent && !watched.excused()) then();
+      else this.#startOver();
     }, ms);
+  }
+
+  #startOver(): void {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    if (this.watched.busy()) this.callSent();
   }
 }

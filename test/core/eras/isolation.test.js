@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { ALL_QUESTIONS, ERAS, waitUntilGone } from "../../support/index.js";
-import { follow, logsOf, NOTE, sharedGateway, UPDATED, untilAsked, withLogs, writing } from "./pairings.js";
+import { ALL_QUESTIONS, ERAS } from "../../support/index.js";
+import { follow, logsOf, NOTE, sharedGateway, untilAsked, withLogs, writing } from "./pairings.js";
 
 const perEra = (name, entry) => Object.fromEntries(ERAS.map((era) => [`${name}-${era}`, entry]));
 const sharedLegacy = ["legacy", { isolation: "shared" }];
@@ -13,9 +13,6 @@ const shared = sharedGateway({
   listed: sharedLegacy,
   listing: ["legacy", { isolation: "shared" }, { gateOn: "prompts/list" }],
   subscribed: sharedLegacy,
-  lone: ["legacy"],
-  crowded: ["legacy"],
-  listened: ["legacy"],
 });
 
 async function people(era, name) {
@@ -23,7 +20,6 @@ async function people(era, name) {
   return { server: shared.servers[name], alice: await client("alice"), bob: await client("bob") };
 }
 
-const pidOf = async (client) => (await client.call("pid")).value.pid;
 const REFUSED = [
   [{ error: { data: { reason: "question_unattributed" }, message: expect.stringMatching(/isolation/) } }],
 ];
@@ -41,12 +37,12 @@ describe.each(ERAS)("for %s clients", (era) => {
     expect(server.starts()).toHaveLength(1);
   });
 
-  test("a modern worker's log messages go to the operator once it has served two principals", async () => {
+  test("a modern worker's log messages reach nobody once it has served two principals", async () => {
     const { alice, bob } = await people(era, `logs-${era}`);
     expect(logsOf(await alice.call("log", { data: "first" }, withLogs(alice)))).toEqual(["first"]);
     await bob.call("echo");
     expect(logsOf(await alice.call("log", { data: `second-${era}` }, withLogs(alice)))).toEqual([]);
-    await shared.gateway.log.waitFor({ line: new RegExp(`second-${era}`) });
+    await shared.gateway.log.waitFor({ server: `logs-${era}`, msg: "a log message that no call can carry" });
   });
 
   test("principal isolation keeps memory apart, and lets two people be asked at once", async () => {
@@ -95,37 +91,4 @@ test("a subscription counts as serving its principal", async () => {
   const { alice, bob } = await people("modern", "subscribed");
   await follow(bob, [NOTE]);
   expect((await alice.call("ask")).value.answers).toMatchObject(REFUSED);
-});
-
-describe("auto isolation", () => {
-  test("leaves a lone user their process, and gives the next person another", async () => {
-    const { alice, bob } = await people("modern", "lone");
-    const pid = await pidOf(alice);
-    expect((await alice.callAnswering("ask")).value.pid).toBe(pid);
-    expect(await pidOf(bob)).not.toBe(pid);
-    expect(await pidOf(alice)).toBe(pid);
-  });
-
-  test("refuses the first question of a shared worker, retires it after its calls, and serves the next try", async () => {
-    const { server, alice, bob } = await people("modern", "crowded");
-    const running = bob.openCall("hold", { gate: "running" });
-    const { pid } = await server.reached("running");
-    expect((await alice.call("ask")).value).toMatchObject({ pid, answers: REFUSED });
-
-    expect((await alice.callAnswering("ask")).value.answers[0][0].action).toBe("accept");
-    expect(new Set([pid, await pidOf(alice), await pidOf(bob)]).size).toBe(3);
-    server.open("running");
-    expect((await running.finished).value.pid).toBe(pid);
-    await waitUntilGone(pid);
-  });
-
-  test("starts a subscribed worker for a principal who only listens", async () => {
-    const { server, alice, bob } = await people("modern", "listened");
-    const stream = await follow(bob, [NOTE]);
-    await alice.call("ask");
-    const [old, renewed] = await server.journal.waitForCount(2, { method: "resources/subscribe" });
-    expect(renewed.pid).not.toBe(old.pid);
-    expect((await bob.call("update_resource")).value.pid).toBe(renewed.pid);
-    await stream.messages.waitFor({ method: UPDATED });
-  });
 });

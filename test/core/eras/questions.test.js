@@ -2,7 +2,8 @@ import { describe, expect, test } from "vitest";
 import { ALL_QUESTIONS, answerTo, DIALECTS, ERAS, retryParams, schemaProblems } from "../../support/index.js";
 import { isQuestion, pairings, sharedGateway, untilAsked, writing } from "./pairings.js";
 
-const shared = sharedGateway(Object.fromEntries(DIALECTS.map((dialect) => [dialect, [dialect]])), {
+const settingsOf = (dialect) => (dialect === "legacy" ? { isolation: "principal" } : { workers: 2 });
+const shared = sharedGateway(Object.fromEntries(DIALECTS.map((dialect) => [dialect, [dialect, settingsOf(dialect)]])), {
   flags: ["--allow-roots"],
 });
 const asker = (era, dialect, options) => shared.client(era, dialect, { capabilities: ALL_QUESTIONS, ...options });

@@ -1,5 +1,5 @@
-import { beforeAll, describe, expect, test } from "vitest";
-import { fixture, isAlive, waitUntilGone } from "../../support/index.js";
+import { beforeAll, expect, test } from "vitest";
+import { fixture, waitUntilGone } from "../../support/index.js";
 import { expectEcho, expectError, startServers } from "./setup.js";
 
 const pidOf = async (client) => (await client.call("pid")).value.pid;
@@ -67,60 +67,18 @@ test("an idle worker is ended, and the next call starts another", async () => {
   expect(await pidOf(client)).not.toBe(first);
 });
 
-test("at limits.workersPerServer the longest idle worker makes room, and with none idle the call gets 503", async () => {
-  const { server, client } = all.personal;
+test("at limits.workersPerServer a newcomer gets 503, and takes only the place of a worker that has ended", async () => {
   const [ann, ben, cat, dan] = await Promise.all(
-    ["ann", "ben", "cat", "dan"].map((subject) => client("modern", { subject })),
+    ["ann", "ben", "cat", "dan"].map((subject) => all.personal.client("modern", { subject })),
   );
-  const pids = [await pidOf(ann), await pidOf(ben), await pidOf(cat)];
-  await pidOf(ann);
-  await pidOf(dan);
-  expect(pids.map(isAlive)).toEqual([true, false, true]);
+  const pids = await Promise.all([ann, ben, cat].map(pidOf));
+  const refused = await dan.call("pid");
+  expectError(refused, 503, "overloaded", "limits.workersPerServer");
+  expect(refused.error.message).toContain('"isolation": "shared"');
+  expect((await dan.list("tools")).length).toBeGreaterThan(0);
 
-  const held = [ann, cat, dan].map((holder) => holder.openCall("hold").finished);
-  await server.reached("hold", 3);
-  expectError(await ben.call("pid"), 503, "overloaded", "limits.workersPerServer");
-  server.open("hold");
-  await Promise.all(held);
-  await expectEcho(ben);
-});
-
-describe("making room", () => {
-  const own = { isolation: "principal" };
-  let crowd;
-  beforeAll(async () => {
-    const servers = {
-      burst: [fixture(), own],
-      rivals: [fixture(), own],
-      crashing: [fixture("modern", { child: true }), own],
-    };
-    crowd = await startServers(servers, { workersPerServer: 3, workerWait: "30s" });
-  });
-  const people = ({ client }, names) => Promise.all([...names].map((subject) => client("modern", { subject })));
-
-  test("each principal in a burst costs one start, although a list comes before each call", async () => {
-    const pids = await Promise.all((await people(crowd.burst, "abcde")).map(pidOf));
-    expect(new Set(pids).size).toBe(5);
-    // On a busy machine, the gateway can be paused between one list and its call for long enough to lose that worker.
-    expect(crowd.burst.server.starts().length).toBeLessThanOrEqual(6);
-  });
-
-  test("two newcomers cost two workers, in whichever order those end", async () => {
-    const [ann, ben, cat, dan, eve] = await people(crowd.rivals, "abcde");
-    const pids = [await pidOf(ann), await pidOf(ben), await pidOf(cat)];
-    process.kill(pids[0], "SIGSTOP");
-    const calls = [pidOf(dan), pidOf(eve)];
-    await Promise.race(calls);
-    if (isAlive(pids[0])) process.kill(pids[0], "SIGCONT");
-    await Promise.all(calls);
-    expect(pids.map(isAlive)).toEqual([false, false, true]);
-  });
-
-  test("a crashed worker's successor waits for its place, and costs nobody else theirs", async () => {
-    const [ann, ben, cat] = await people(crowd.crashing, "abc");
-    const pids = await Promise.all([ann, ben, cat].map(pidOf));
-    expectError(await cat.call("crash"), 200, "worker_crashed");
-    await expectEcho(cat);
-    expect(pids.map(isAlive)).toEqual([true, true, false]);
-  });
+  expectError(await cat.call("crash"), 200, "worker_crashed");
+  await expectEcho(dan);
+  expect([await pidOf(ann), await pidOf(ben)]).toEqual(pids.slice(0, 2));
+  expect(all.personal.server.starts()).toHaveLength(4);
 });

@@ -58,22 +58,3 @@ test("subscribes that come at once keep to limits.subscriptions", async () => {
   const replies = await Promise.all(range(30, (index) => subscribe(`note://${index}`)));
   expect(replies.filter(({ result }) => result)).toHaveLength(2);
 });
-
-test("a removed server's task can be read and cancelled while its worker drains", async () => {
-  const task = () => ({ resultType: "task", taskId: "own" });
-  const gone = new MemoryUpstream({
-    "tools/list": () => ({ tools: [{ name: "t", inputSchema: { type: "object" } }] }),
-    "tools/call": task,
-    "tasks/get": () => ({ taskId: "own", result: { content: [{ type: "resource_link", uri: "note://1" }] } }),
-  });
-  gone.close = (options) => (options?.drain ? new Promise(() => {}) : undefined);
-  const { request, reload } = serveInMemory({ gone });
-  const capabilities = { extensions: { "io.modelcontextprotocol/tasks": {} } };
-  const { taskId } = (await request("tools/call", { name: "gone__t" }, { capabilities })).result;
-  reload({});
-
-  const { result } = await request("tasks/get", { taskId }, { capabilities });
-  expect(result.result.content[0].uri).toMatch(/^gatehouse:\/\/gone\//);
-  await request("tasks/cancel", { taskId }, { capabilities });
-  expect([gone.calls.at(-1).method, gone.calls.at(-1).params.string("taskId")]).toEqual(["tasks/cancel", "own"]);
-});

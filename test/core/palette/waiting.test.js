@@ -76,7 +76,7 @@ test("with no server up, a list waits for one that is starting, whenever that is
 
 test.each([
   ["a lazy server", { state: "dormant" }, 0],
-  ["a principal's own worker", { separate: true }, LIST_TIMEOUT_MS],
+  ["a server whose start depends on the caller", { separate: true, personal: true }, LIST_TIMEOUT_MS],
 ])("%s gets one listTimeout from the list that starts it", async (_, traits, othersWait) => {
   const slow = server();
   slow.starting();

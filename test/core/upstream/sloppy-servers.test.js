@@ -63,9 +63,9 @@ test.each([
 
 describe("subscriptions", () => {
   const BAD = "fixture://bad";
-  const watch = async (pool, principal, uris) => {
+  const watch = async ({ pool, refusals }, principal, uris) => {
     pool.watch(principal, uris);
-    return [...(await pool.refusals(principal, uris))];
+    return refusals(principal, uris);
   };
 
   test.each([
@@ -73,37 +73,64 @@ describe("subscriptions", () => {
     ["modern", { refuseText: BAD }],
     ["modern", { unwatchable: BAD }],
   ])("a %s server's refusal (%o) is reported, and costs nobody else an update", async (dialect, options) => {
-    const { pool, pid, send, changes } = startPool(fixture(dialect, options));
+    const started = startPool(fixture(dialect, options));
+    const { pid, send, changes } = started;
     await pid();
-    expect(await watch(pool, "ann", [BAD])).toEqual([BAD]);
-    expect(await watch(pool, "bob", [NOTE])).toEqual([]);
-    expect(await watch(pool, "cat", [BAD, NOTE])).toEqual([BAD]);
+    expect(await watch(started, "ann", [BAD])).toEqual([BAD]);
+    expect(await watch(started, "bob", [NOTE])).toEqual([]);
+    expect(await watch(started, "cat", [BAD, NOTE])).toEqual([BAD]);
     await send("update_resource", { uri: NOTE });
     expect(changes.all({ uri: NOTE })).toHaveLength(1);
   });
 
   test("a refused resource is asked for again when the next listener wants it", async () => {
     const server = fixture("legacy");
-    const { pool, pid } = startPool(server);
-    await pid();
+    const started = startPool(server);
+    await started.pid();
     server.open("fail resources/subscribe");
-    expect(await watch(pool, "ann", [NOTE])).toEqual([NOTE]);
+    expect(await watch(started, "ann", [NOTE])).toEqual([NOTE]);
     server.close("fail resources/subscribe");
-    expect(await watch(pool, "bob", [NOTE])).toEqual([]);
+    expect(await watch(started, "bob", [NOTE])).toEqual([]);
   });
 
   test("URIs that together pass messageBytes are spread over several listens, which end with them", async () => {
-    const { pool, pid, send, value, changes } = startPool(fixture(), { limits: { messageBytes: 40_000 } });
+    const started = startPool(fixture(), { limits: { messageBytes: 40_000 } });
+    const { pool, pid, send, value, changes } = started;
     const before = await pid();
     const uris = Array.from({ length: 50 }, (_, index) => `fixture://${index}/`.padEnd(2000, "p"));
     const unwatch = pool.watch("ann", uris);
-    expect((await pool.refusals("ann", uris)).size).toBe(0);
+    expect(await started.refusals("ann", uris)).toEqual([]);
     await send("update_resource", { uri: uris.at(-1) });
     await send("change_list", { kind: "tools" });
     expect(changes.all().map(({ kind }) => kind)).toEqual(["resources", "tools"]);
     unwatch();
-    await watch(pool, "bob", [NOTE]);
-    expect(await value("inspect")).toMatchObject({ pid: before, filters: [{ resourceSubscriptions: [NOTE] }] });
+    await watch(started, "bob", [NOTE]);
+    expect(await value("inspect")).toMatchObject({
+      pid: before,
+      filters: [{ toolsListChanged: true }, { resourceSubscriptions: [NOTE] }],
+    });
+  });
+
+  test("ten times the listeners, who come and go one by one, send a server about ten times the bytes", async () => {
+    const bytesFor = async (count) => {
+      const server = fixture();
+      const { pool, pid, refusals, send, changes } = startPool(server);
+      const uris = Array.from({ length: count }, (_, index) => `fixture://items/${index}`.padEnd(200, "0"));
+      const ends = [];
+      for (const uri of uris) {
+        ends.push(pool.watch("ann", [uri]));
+        await refusals("ann", [uri]);
+      }
+      for (const uri of [uris[0], uris.at(-1)]) await send("update_resource", { uri });
+      expect(changes.all()).toHaveLength(2);
+      for (const end of ends) {
+        end();
+        await refusals("ann", []);
+      }
+      await pid();
+      return server.received({ method: "subscriptions/listen" }).reduce((sum, { line }) => sum + line.length, 0);
+    };
+    expect((await bytesFor(160)) / (await bytesFor(16))).toBeLessThan(13);
   });
 });
 

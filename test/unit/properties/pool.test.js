@@ -1,18 +1,15 @@
 import fc from "fast-check";
-import { expect, vi } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { JsonObject } from "../../../src/json/json-object.ts";
 import { ownCall } from "../../../src/protocol/call.ts";
 import { GatewayError } from "../../../src/protocol/errors.ts";
-import { Pool } from "../../../src/upstream/pool/pool.ts";
+import { Pools } from "../../../src/upstream/pool/pools.ts";
 import { MODERN } from "../../fixtures/server/protocol.mjs";
 import { loadSettings } from "../../support/settings.js";
 import { holds } from "./holds.js";
-import { ScriptedProcess } from "./scripted-process.js";
+import { ScriptedProcess, scriptedConnector } from "./scripted-process.js";
 
-vi.mock("../../../src/upstream/stdio/stdio-transport.ts", async () => ({
-  StdioTransport: (await import("./scripted-process.js")).ScriptedProcess,
-}));
-
+const HOUR_MS = 60 * 60_000;
 const TIMEOUT_MS = 20_000;
 const { settings } = loadSettings({ flags: {}, env: {}, command: ["server"] });
 const LIMITS = { ...settings.limits, callsPerServer: 6, workersPerServer: 3, startTimeoutMs: 30_000 };
@@ -30,7 +27,10 @@ class World {
   constructor(shape) {
     ScriptedProcess.all = [];
     this.spec = { ...settings.servers[0], timeoutMs: TIMEOUT_MS, ...shape };
-    this.pool = new Pool(this.spec, () => LIMITS, quiet);
+    const pools = new Pools(() => {});
+    pools.use([scriptedConnector]);
+    pools.start();
+    this.pool = pools.create(this.spec, () => LIMITS, quiet, { ready() {}, lost() {}, changed() {} });
     this.pool.warmUp();
   }
 
@@ -45,13 +45,13 @@ class World {
     const mark = this.calls.length;
     const caller = { principal: among(["ann", "ben", "cat", "dan"], choice), claims: {} };
     const own = ownCall(caller, method, JsonObject.of({ mark }));
-    const entry = { mark, method, cancellation: own.cancellation };
+    const entry = { mark, method, principal: caller.principal, cancellation: own.cancellation };
     const notify = (_method, params) => {
       if (entry.outcome || params.parsed("progress") !== mark) entry.misled = true;
     };
     this.calls.push(entry);
     this.pool.send({ ...own, progressToken: "1", notify }).then(
-      ({ reply: { body } }) => Object.assign(entry, { outcome: `answer ${body.get("mark")}` }),
+      ({ reply: { body } }) => Object.assign(entry, { outcome: `answer ${body.get("mark")}`, body }),
       (error) => Object.assign(entry, { outcome: error.reason ?? error.stack }),
     );
   }
@@ -64,7 +64,9 @@ class World {
   answer(choice) {
     const [entry, { process, id }] = this.#anySend(choice);
     if (!process) return;
-    if (!entry.outcome && !process.ending) entry.due = `answer ${entry.mark}`;
+    // The list of a process that has since gone to another principal is not delivered.
+    const sure = entry.method === "tools/call" || this.spec.isolation === "shared";
+    if (!entry.outcome && !process.ending && sure) entry.due = `answer ${entry.mark}`;
     process.say({ id, result: { content: [], prompts: [], mark: entry.mark } });
   }
 
@@ -111,7 +113,7 @@ class World {
 
   reload() {
     this.reloaded = true;
-    this.pool.reconfigure({ ...this.spec });
+    this.pool.reconfigure({ ...this.spec, args: [Symbol("another")] });
   }
 
   #anySend(choice) {
@@ -124,13 +126,22 @@ class World {
     const current = this.pool.status().workers.filter(({ state }) => state !== "retiring");
     expect(current.length).toBeLessThanOrEqual(LIMITS.workersPerServer);
     expect(living().length).toBeLessThanOrEqual((this.reloaded ? 3 : 1) * LIMITS.workersPerServer);
+    if (this.spec.isolation !== "shared") for (const process of ScriptedProcess.all) this.#expectOneOwner(process);
     for (const entry of this.calls) if (entry.due) expect(entry.outcome).toBe(entry.due);
+  }
+
+  /** From its first call on, a process hears only of that principal. */
+  #expectOneOwner({ received }) {
+    const entries = received.flatMap(({ params }) => this.calls[params?.mark] ?? []);
+    const first = entries.findIndex(({ method }) => method === "tools/call");
+    if (first >= 0) expect(new Set(entries.slice(first).map(({ principal }) => principal)).size).toBe(1);
   }
 
   expectSettledOnce(entry) {
     const { outcome, due, method, misled } = entry;
     const sends = this.sendsOf(entry);
-    expect(due ? [due] : [...NOTHING_RAN, "timeout", "worker_crashed", "shutdown"]).toContain(outcome);
+    const listed = method !== "tools/call" && outcome?.startsWith("answer");
+    if (!listed) expect(due ? [due] : [...NOTHING_RAN, "timeout", "worker_crashed", "shutdown"]).toContain(outcome);
     expect(misled).toBeUndefined();
     expect(sends.length).toBeLessThanOrEqual(method !== "tools/call" ? 3 : NOTHING_RAN.includes(outcome) ? 0 : 1);
     const { process, id } = sends.at(-1) ?? {};
@@ -142,7 +153,7 @@ class World {
 
 const shape = fc.record({
   dialect: fc.constantFrom("modern", "legacy"),
-  isolation: fc.constantFrom("shared", "principal"),
+  isolation: fc.constantFrom("shared", undefined),
   workers: fc.integer({ min: 1, max: 3 }),
 });
 const WEIGHTS = {
@@ -210,8 +221,12 @@ holds(
           await vi.advanceTimersByTimeAsync(1000);
         }
       };
-      // The longest back-off is ten seconds.
+      // The longest back-off is ten minutes, and an idle process keeps its place for an hour.
       await behave(12);
+      for (let step = 0; step < 4; step++) {
+        await vi.advanceTimersByTimeAsync(HOUR_MS / 3);
+        await behave(12);
+      }
       world.call(caller);
       await behave(3);
       world.answer(0);
@@ -222,3 +237,56 @@ holds(
   ),
   { numRuns: 100, examples: [FAILED_START_THEN_NO_ROOM] },
 );
+
+test("a caller's process yields its place after an idle hour, and otherwise lasts for an idle day", async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => vi.useRealTimers());
+  const world = new World({ dialect: "modern" });
+  const serve = async (caller) => {
+    world.call(caller);
+    for (let step = 0; step < 7 && !world.calls.at(-1).outcome; step++) {
+      world.greet(0);
+      await vi.advanceTimersByTimeAsync(1000);
+      world.answer(0);
+    }
+    const { outcome, body } = world.calls.at(-1);
+    return body ? (body.parsed("_meta")?.["gatehouse/restarted"] ?? false) : outcome;
+  };
+  const [ann, ben, cat, dan] = [0, 1, 2, 3];
+  expect([await serve(ann), await serve(ben), await serve(cat)]).toEqual([false, false, false]);
+  await vi.advanceTimersByTimeAsync(HOUR_MS - 60_000);
+  expect([await serve(ann), await serve(dan)]).toEqual([false, "overloaded"]);
+  await vi.advanceTimersByTimeAsync(60_000);
+  expect([await serve(dan), await serve(ben), await serve(ann)]).toEqual([false, true, false]);
+
+  // All that an idle pool waits for is that end.
+  await vi.advanceTimersByTimeAsync(24 * HOUR_MS - 60_000);
+  expect([living().length, vi.getTimerCount()]).toEqual([3, 1]);
+  await vi.advanceTimersByTimeAsync(60_000);
+  expect([living().length, vi.getTimerCount()]).toEqual([0, 0]);
+  expect([await serve(ann), await serve(ann)]).toEqual([true, false]);
+  await world.pool.close();
+});
+
+test("a worker that holds a call is ready while it answers pings, and degraded while it is frozen", async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => vi.useRealTimers());
+  const world = new World({ dialect: "modern", isolation: "shared", timeoutMs: HOUR_MS });
+  const stateAfter = async (seconds, answering) => {
+    for (let second = 0; second < seconds; second++) {
+      if (answering) world.greet(0);
+      await vi.advanceTimersByTimeAsync(1000);
+    }
+    return world.pool.status().state;
+  };
+  world.call(0);
+  expect([await stateAfter(40, true), await stateAfter(30, false), await stateAfter(1, true)]).toEqual([
+    "ready",
+    "degraded",
+    "ready",
+  ]);
+  world.answer(0);
+  await stateAfter(30, true);
+  expect([world.calls[0].outcome, vi.getTimerCount()]).toEqual(["answer 0", 0]);
+  await world.pool.close();
+});

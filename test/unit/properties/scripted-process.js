@@ -8,7 +8,7 @@ export class ScriptedProcess {
   received = [];
   #events;
 
-  constructor(_launch, events) {
+  constructor(events) {
     this.#events = events;
     this.pid = ScriptedProcess.all.push(this);
   }
@@ -28,3 +28,10 @@ export class ScriptedProcess {
     this.#events.ended(ending);
   }
 }
+
+export const scriptedConnector = ({ args }) => ({
+  opens: "process",
+  identity: args,
+  personal: false,
+  connect: async () => ({ open: (events) => new ScriptedProcess(events) }),
+});
