@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
-import { shellWord } from "../../src/owner/client-configs.ts";
+import { shellCommand } from "../../src/platform/shell.ts";
 import { fixture, projectPath, runProcess, serverArgs, tempDir } from "../support/index.js";
 
 const run = (args, redirection) => {
-  const line = [process.execPath, projectPath("dist/cli/main.js"), ...args].map(shellWord).join(" ");
+  const line = shellCommand([process.execPath, projectPath("dist/cli/main.js"), ...args]);
   return runProcess("sh", ["-c", `${line} ${redirection}`], { env: { GATEHOUSE_HOME: tempDir() } });
 };
 

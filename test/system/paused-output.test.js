@@ -1,7 +1,7 @@
 import { closeSync, constants, openSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { shellWord } from "../../src/owner/client-configs.ts";
+import { shellCommand } from "../../src/platform/shell.ts";
 import {
   fixture,
   freePort,
@@ -30,7 +30,7 @@ async function gatewayLine(...flags) {
     `${port}`,
     ...flags,
   ];
-  return { origin: `http://127.0.0.1:${port}`, line: [...words, ...serverArgs(fixture())].map(shellWord).join(" ") };
+  return { origin: `http://127.0.0.1:${port}`, line: shellCommand([...words, ...serverArgs(fixture())]) };
 }
 
 /** Each call leaves some 600 bytes in each log, so these are more than a terminal or a pipe holds. */

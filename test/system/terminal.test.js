@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { shellWord } from "../../src/owner/client-configs.ts";
+import { shellCommand } from "../../src/platform/shell.ts";
 import {
   fixture,
   get,
@@ -18,7 +18,7 @@ import { signedIn } from "../support/reader.js";
 
 test("on a terminal, the banner's commands and link work as printed, and Ctrl-C stops the gateway", async () => {
   const words = [process.execPath, projectPath("dist/cli/main.js"), "--port", "0", "--admin-port", "0"];
-  const line = `exec ${[...words, ...serverArgs(fixture())].map(shellWord).join(" ")}`;
+  const line = `exec ${shellCommand([...words, ...serverArgs(fixture())])}`;
   const env = { GATEHOUSE_HOME: tempDir(), npm_command: "start" };
   // util-linux's script gives its command a real terminal.
   const terminal = startProcess("script", ["-qec", line, "/dev/null"], { env });
@@ -40,7 +40,7 @@ test("on a terminal, the banner's commands and link work as printed, and Ctrl-C 
 test("with --login, the banner's code and command sign clients in, and the terminal announces each", async () => {
   const words = [process.execPath, projectPath("dist/cli/main.js"), "--login", "--port", "0", ...serverArgs(fixture())];
   const env = { GATEHOUSE_HOME: tempDir(), GATEHOUSE_LOG_LEVEL: "silent", npm_command: "start" };
-  const terminal = startProcess("script", ["-qec", `exec ${words.map(shellWord).join(" ")}`, "/dev/null"], { env });
+  const terminal = startProcess("script", ["-qec", `exec ${shellCommand(words)}`, "/dev/null"], { env });
   await expect.poll(() => terminal.stdout, { timeout: 30_000 }).toMatch(/For another: .*\s/);
   const [, origin, code, command] = /URL: +(\S+)\/mcp\s+Code: (\S+).*For another: ([^\r]+)/s.exec(terminal.stdout);
 
@@ -52,11 +52,9 @@ test("with --login, the banner's code and command sign clients in, and the termi
 
 test("a server's chatter does not scroll the code away", async () => {
   const words = [process.execPath, projectPath("dist/cli/main.js"), "--login", "--port", "0", ...serverArgs(fixture())];
-  const terminal = startProcess(
-    "script",
-    ["-qec", `exec ${words.map((word) => shellWord(word)).join(" ")}`, "/dev/null"],
-    { env: { GATEHOUSE_HOME: tempDir() } },
-  );
+  const terminal = startProcess("script", ["-qec", `exec ${shellCommand(words)}`, "/dev/null"], {
+    env: { GATEHOUSE_HOME: tempDir() },
+  });
   await expect.poll(() => terminal.stdout, { timeout: 30_000 }).toMatch(/For another: .*\s/);
   const [, origin, code] = /URL: +(\S+)\/mcp\s+Code: (\S+)/.exec(terminal.stdout);
 
@@ -71,7 +69,7 @@ test("SIGHUP leaves a gateway on its terminal running, and the end of that termi
   const server = fixture();
   const words = [process.execPath, projectPath("dist/cli/main.js"), "--port", "0", ...serverArgs(server)];
   // The shell's end hangs up on the gateway while script still holds the terminal open.
-  const line = `${words.map(shellWord).join(" ")} & echo "pid $!"; read line`;
+  const line = `${shellCommand(words)} & echo "pid $!"; read line`;
   const terminal = startProcess("script", ["-qec", line, "/dev/null"], { env: { GATEHOUSE_HOME: tempDir() } });
   await expect.poll(() => terminal.stdout, { timeout: 30_000 }).toMatch(/is serving \S+\s/);
   const pid = Number(/pid (\d+)/.exec(terminal.stdout)[1]);
@@ -87,7 +85,7 @@ test("the terminal announces a call that needs approval, as text, with a command
   const main = [process.execPath, projectPath("dist/cli/main.js")];
   const words = [...main, "--ask", "all", "--no-auth", "--log-level", "error", "--port", "0", ...serverArgs(fixture())];
   const env = { GATEHOUSE_HOME: tempDir() };
-  const terminal = startProcess("script", ["-qec", `exec ${words.map(shellWord).join(" ")}`, "/dev/null"], { env });
+  const terminal = startProcess("script", ["-qec", `exec ${shellCommand(words)}`, "/dev/null"], { env });
   await expect.poll(() => terminal.stdout, { timeout: 30_000 }).toMatch(/is serving \S+\s/);
 
   const reply = modernClient(/is serving (\S+)/.exec(terminal.stdout)[1]).call("echo", { text: "\u001b[2J\u202e" });
