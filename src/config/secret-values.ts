@@ -1,5 +1,4 @@
 import { existsSync } from "node:fs";
-import { dirname, isAbsolute, parse } from "node:path";
 import { isRecord } from "./located.js";
 import type { ServerSecret } from "./settings.js";
 
@@ -27,11 +26,10 @@ export function isCredentialHeader(name: string): boolean {
   return isSecretName(name) || /(^|-)(auth|authorization|authentication|cookie|credentials?)$/i.test(name);
 }
 
-/** A key in base64 may start with a slash too, so a path must lead into a folder that exists. */
-function isPath(value: string): boolean {
-  if (/^(~|\.\.?)[\\/]/.test(value)) return true;
-  const folder = dirname(value);
-  return isAbsolute(value) && (existsSync(value) || (folder !== parse(folder).root && existsSync(folder)));
+/** A key in base64 may start with a slash too, so an absolute path must name a file's type or a folder that exists. */
+export function isPath(value: string): boolean {
+  if (/^(~|\.\.?|[a-z]:)[\\/]|^\\\\\w|^\/[\w./-]+\.[a-z]\w{1,4}$/i.test(value)) return true;
+  return value.startsWith("/") && existsSync(/^\/[^/]+\//.exec(value)?.[0] ?? value);
 }
 
 /** A value from a file, with what `replace` gives in the place of each secret that is written out in it. */

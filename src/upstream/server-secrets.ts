@@ -2,18 +2,15 @@
 
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
+import { isCredentialHeader, isPath, isSecretName } from "../config/secret-values.js";
 import type { EnvPart, ServerSettings } from "../config/settings.js";
 import type { Caller } from "../protocol/caller.js";
 import { fillValues } from "./caller-values.js";
 import { Masker, markerOf, type Secret, SHORT_CHARACTERS } from "./masker.js";
 import { workerEnvironment } from "./stdio/environment.js";
 
-const SECRET_VARIABLE = /(?:key|token|secret|password)$/i;
-const CREDENTIAL_HEADER = /(?:key|token|secret|password|auth|authorization|cookie|credentials?)$/i;
 const AUTH_SCHEME = /^[a-z][\w-]* +(?=\S+$)/i;
 const URL_PASSWORD = /(?<=:\/\/)([^\s:/]*:)([^\s/?#]+)(@[\w.[-]+)|([?&;]password=)([^\s&;#]+)/gi;
-/** A key in base64 may begin with a slash too, so any other absolute path must begin with a folder that exists. */
-const PLAINLY_A_PATH = /^(?:~|\.\.?|[a-z]:)[\\/]|^\\\\\w|^\/[\w./-]+\.[a-z]\w{1,4}$/i;
 
 /** The variables of a process or the headers of a request, filled in. */
 type Values = Readonly<Record<string, string>>;
@@ -50,11 +47,11 @@ function templatesOf({ headers, env }: ServerSettings): ServerSettings["env"] {
 function secretsIn(server: ServerSettings, values: Values, fromFiles: readonly Secret[]): Secret[] {
   const named = Object.entries(values).flatMap(([name, value]) => {
     if (server.headers) return credentialsIn(name, value).map((each) => ({ name, value: each }));
-    return SECRET_VARIABLE.test(name) ? [{ name, value }] : [];
+    return isSecretName(name) ? [{ name, value }] : [];
   });
   const whole = [...named, ...fromFiles, ...server.secrets]
     .map(({ name, value }) => ({ name, value: value.trim() }))
-    .filter(({ value }) => value !== "" && !isPath(value, server.cwd));
+    .filter(({ value }) => value !== "" && !isPath(value) && !existsSync(resolve(server.cwd ?? "", value)));
   const passwords = Object.entries(values).flatMap(([name, value]) =>
     // A proxy's URL may lack its scheme.
     [...(/proxy$/i.test(name) ? `://${value}` : value).matchAll(URL_PASSWORD)].map(
@@ -70,7 +67,7 @@ function secretsIn(server: ServerSettings, values: Values, fromFiles: readonly S
 }
 
 function credentialsIn(header: string, value: string): string[] {
-  if (!CREDENTIAL_HEADER.test(header)) return [];
+  if (!isCredentialHeader(header)) return [];
   if (/^cookie$/i.test(header)) return value.split(";").map((cookie) => cookie.slice(cookie.indexOf("=") + 1));
   return [value.replace(AUTH_SCHEME, "")];
 }
@@ -78,8 +75,4 @@ function credentialsIn(header: string, value: string): string[] {
 /** Headers are kept in lower case, and a marker names one as people write it. */
 function headerName(name: string): string {
   return name.replace(/\b[a-z]/g, (letter) => letter.toUpperCase());
-}
-
-function isPath(value: string, cwd = ""): boolean {
-  return PLAINLY_A_PATH.test(value) || existsSync(/^\/[^/]+\//.exec(value)?.[0] ?? resolve(cwd, value));
 }

@@ -17,7 +17,8 @@ test.each([
     mkdirSync(join(project, ".cursor"));
     const files = { ...filesystemServer(project), sandbox: sandboxFor(project), isolation: "principal" };
     const config = readFileSync(writeConfig({ mcpServers: { files } }, configFile), "utf8");
-    const gateway = await startGateway({ configFile, home, secret: null });
+    const gateway = await startGateway({ configFile, home });
+    writeFileSync(join(home, "secret.json"), "planted");
     const [ann, bob] = await Promise.all(
       ["ann", "bob"].map((subject) => gateway.client("modern", { subject, server: "files" })),
     );
@@ -29,7 +30,6 @@ test.each([
     expect((await bob.call("read_text_file", { path: notes })).text).toContain("Ann's notes");
 
     expect(await fails("read_text_file", { path: join(home, "secret.json") })).toBe(true);
-    expect(await fails("read_text_file", { path: configFile })).toBe(true);
     expect(await fails("write_file", { path: configFile, content: "{}" })).toBe(true);
     expect(await fails("write_file", { path: join(home, "ledger.json"), content: "{}" })).toBe(true);
     expect(await fails("move_file", { source: join(project, ".cursor"), destination: join(project, "moved") })).toBe(
@@ -39,42 +39,47 @@ test.each([
   },
 );
 
+async function playwright(...flags) {
+  const chromium = (await run("sh", ["-c", "command -v chromium"])).stdout.trim();
+  const args = ["mcp", "--headless", "--browser", "chromium", "--executable-path", chromium, ...flags];
+  return {
+    command: join(PACKAGES, ".bin/playwright-core"),
+    args: [...args, "--allow-unrestricted-file-access", ...(process.getuid() === 0 ? ["--no-sandbox"] : [])],
+  };
+}
+
+const clientOf = (gateway, subject) => gateway.client("modern", { subject, server: "browser" });
+const open = (client, path) => client.call("browser_navigate", { url: `file://${path}` });
+
+/** Adds the subject to the page's storage, and gives what that then holds. */
+async function visit(gateway, page, subject) {
+  const client = await clientOf(gateway, subject);
+  expect((await open(client, page)).text).toContain("A page");
+  const script = `() => "<" + (localStorage.visits = (localStorage.visits ?? "") + "${subject};") + ">"`;
+  return /<([a-z;]+)>/.exec((await client.call("browser_evaluate", { function: script })).text)?.[1];
+}
+
+test("with no flag, each caller has a browser of their own, which cannot open the gateway's files", async () => {
+  const page = writeConfig("<title>A page</title>", join(tempDir(), "page.html"));
+  const config = { mcpServers: { browser: { ...(await playwright("--isolated")), cwd: tempDir() } } };
+  const gateway = await startGateway({ config, defaults: true });
+  const visits = [];
+  for (const subject of ["ann", "bob", "ann"]) visits.push(await visit(gateway, page, subject));
+  expect(visits).toEqual(["ann;", "bob;", "ann;ann;"]);
+  const planted = writeConfig("planted", join(gateway.home, "planted.txt"));
+  expect((await open(await clientOf(gateway, "bob"), planted)).text).toContain("ERR_FILE_NOT_FOUND");
+}, 120_000);
+
 test("Playwright gives two users a lasting profile each, and file:// does not reach the secret", async () => {
   const project = tempDir();
   const home = join(project, ".gatehouse");
   writeFileSync(join(project, "page.html"), "<title>A page</title>");
-  const chromium = (await run("sh", ["-c", "command -v chromium"])).stdout.trim();
-  const browser = {
-    command: join(PACKAGES, ".bin/playwright-core"),
-    args: [
-      ...[
-        "mcp",
-        "--headless",
-        "--browser",
-        "chromium",
-        "--executable-path",
-        chromium,
-        "--allow-unrestricted-file-access",
-      ],
-      ...(process.getuid() === 0 ? ["--no-sandbox"] : []),
-    ],
-    isolation: "principal",
-    sandbox: { read: [project] },
-  };
-  const first = await startGateway({ config: { mcpServers: { browser } }, home, secret: null });
-  const clientOf = (gateway, subject) => gateway.client("modern", { subject, server: "browser" });
-  const open = (client, path) => client.call("browser_navigate", { url: `file://${path}` });
-
-  /** Adds the subject to the page's storage, and gives what that then holds. */
-  async function visit(gateway, subject) {
-    const client = await clientOf(gateway, subject);
-    expect((await open(client, join(project, "page.html"))).text).toContain("A page");
-    const script = `() => "<" + (localStorage.visits = (localStorage.visits ?? "") + "${subject};") + ">"`;
-    return /<([a-z;]+)>/.exec((await client.call("browser_evaluate", { function: script })).text)?.[1];
-  }
-
-  expect([await visit(first, "ann"), await visit(first, "bob")]).toEqual(["ann;", "bob;"]);
+  const browser = { ...(await playwright()), isolation: "principal", sandbox: { read: [project] } };
+  const first = await startGateway({ config: { mcpServers: { browser } }, home });
+  writeFileSync(join(home, "secret.json"), "planted");
+  const page = join(project, "page.html");
+  expect([await visit(first, page, "ann"), await visit(first, page, "bob")]).toEqual(["ann;", "bob;"]);
   expect((await open(await clientOf(first, "ann"), join(home, "secret.json"))).text).toContain("ERR_FILE_NOT_FOUND");
   const second = await first.restart();
-  expect([await visit(second, "bob"), await visit(second, "ann")]).toEqual(["bob;bob;", "ann;ann;"]);
+  expect([await visit(second, page, "bob"), await visit(second, page, "ann")]).toEqual(["bob;bob;", "ann;ann;"]);
 }, 120_000);

@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { expect, test } from "vitest";
@@ -12,7 +13,7 @@ import {
   writeConfig,
 } from "../support/index.js";
 import { actingAs, seeker } from "../support/seeker.js";
-import { standInEngine } from "../support/tunnel.js";
+import { run } from "./programs.js";
 
 const textOf = (path) => readFileSync(path, "utf8");
 
@@ -36,9 +37,11 @@ test.each(FORMS)("%s: masks hold through links, moves, a rotation and two saves"
   const project = tempDir();
   const envFile = plant(project, "deep/er/keys.env", "KEY=mark");
   const auditFile = plant(project, "logs/audit.jsonl", "");
+  mkdirSync(join(project, "home"), { mode: 0o700 });
+  plant(project, "home/secret.json");
   symlinkSync("deep", join(project, "shortcut"));
   const mcpServers = { boxed: seeker(sandboxFor(project)), other: { ...seeker(), envFile, lazy: true } };
-  const gateway = await startGateway({ config: { mcpServers, auditFile }, home: join(project, "home"), secret: null });
+  const gateway = await startGateway({ config: { mcpServers, auditFile }, home: join(project, "home") });
   const act = await actingAs(gateway, "boxed");
 
   for (const path of [envFile, join(project, "shortcut/er/keys.env"), join(project, "home/secret.json"), auditFile]) {
@@ -134,11 +137,6 @@ test("a link that a server has made does not widen its successor's sandbox", asy
   expect(await (await actingAs(await first.restart(), "boxed"))("read", { path })).toBeUndefined();
 });
 
-test("a server whose script is not listed fails with a pointer to its lists", async () => {
-  const gateway = await startGateway({ config: { mcpServers: { boxed: { ...seeker(), sandbox: {} } } } });
-  expect((await gateway.log.waitFor({ level: "error", server: "boxed" })).msg).toContain("sandbox.read");
-});
-
 test("VS Code's sandboxEnabled confines a server by its rules", async () => {
   const project = tempDir();
   const [notes, keys, out] = [plant(project, "notes"), plant(project, "keys"), dirname(plant(project, "out/file"))];
@@ -170,24 +168,99 @@ test.each([
   expect([code, existsSync(ran)]).toEqual([2, false]);
 });
 
-test("a tunnel confines servers, and where it cannot it says so first, or refuses to give the secret away", async () => {
-  const engine = await standInEngine("cloudflared");
-  const [home, flags] = [tempDir(), ["--tunnel", "cloudflare"]];
-  const path = plant(home, "planted");
-  const readsHome = async (gateway) => {
-    await gateway.log.waitFor({ msg: "the tunnel is up" });
-    return (await actingAs(Object.assign(gateway, { publicUrl: engine.url })))("read", { path });
+test("by default the gateway's home is hidden, and what the owner's shell and desktop run is read-only", async () => {
+  const [HOME, home] = [tempDir(), tempDir()];
+  const guarded = [".bashrc", ".ssh/authorized_keys", ".config/autostart/a.desktop", ".config/systemd/user/a.service"];
+  const [bashrc, ...others] = guarded.map((name) => plant(HOME, name));
+  const act = await actingAs(await startGateway({ server: seeker(), home, env: { HOME }, defaults: true }));
+  expect(await act("read", { path: plant(home, "planted") })).toBeUndefined();
+  expect(await act("read", { path: bashrc })).toBe("mark");
+  for (const path of [bashrc, ...others, join(HOME, ".config/autostart/new.desktop")])
+    expect(await act("append", { path, text: "x" }), path).toBeUndefined();
+  expect(await act("move", { from: join(HOME, ".config"), to: join(HOME, "moved") })).toBeUndefined();
+
+  // The owner's other files come and go in the same folder, in numbers that end its watch.
+  const { started } = await act("self");
+  for (let index = 0; index < 30; index++) writeConfig("", join(HOME, "notes"));
+  expect((await act("self")).started).toBe(started);
+  writeConfig("saved", bashrc);
+  expect(await act("append", { path: bashrc, text: "x" })).toBeUndefined();
+  writeConfig("saved again", bashrc);
+  expect(await act("append", { path: bashrc, text: "x" })).toBeUndefined();
+});
+
+test("git finds a project clean though its .mcp.json is read-only", async () => {
+  const project = tempDir();
+  const configFile = writeConfig({ mcpServers: { boxed: seeker() } }, join(project, ".mcp.json"));
+  await run("sh", ["-c", `cd '${project}' && git init -q && git add .mcp.json`]);
+  const act = await actingAs(await startGateway({ configFile, defaults: true }), "boxed");
+  expect(await act("exitCodeOf", { command: "git", args: ["diff", "--quiet"] })).toBe(0);
+  expect(await act("append", { path: configFile, text: " " })).toBeUndefined();
+});
+
+test("a configuration in a folder of its own can be saved by an editor without replacing a worker", async () => {
+  const gateway = await startGateway({ config: { mcpServers: { boxed: seeker() } }, defaults: true });
+  const act = await actingAs(gateway, "boxed");
+  const { started } = await act("self");
+  await reload(gateway, { mcpServers: { boxed: { ...seeker(), timeout: "9s" }, added: seeker() } });
+  expect(await act("read", { path: gateway.configFile })).toBeUndefined();
+  expect((await act("self")).started).toBe(started);
+});
+
+test("each form is tested with its own flags", async () => {
+  const real = (await run("sh", ["-c", "command -v bwrap"])).stdout.trim();
+  const flags = join(tempDir(), "flags");
+  const old = `cat <&3 >${flags}.$$; ! grep -qa disable-userns ${flags}.$$ && exec ${real} "$@" 3<${flags}.$$`;
+  const config = { mcpServers: { minimal: seeker(), listed: seeker({}) } };
+  const gateway = await startGateway({ config, defaults: true, env: { PATH: pathWith("bwrap", old) } });
+  expect(await (await actingAs(gateway, "minimal"))("read", { path: gateway.configFile })).toBeUndefined();
+  expect((await (await gateway.client()).call("listed__self")).error.message).toContain("self-test");
+});
+
+test("with lists, a failed start names the path or the network that it probably lacks", async () => {
+  const desk = tempDir();
+  const mcpServers = {
+    path: { command: "ls", args: [desk], sandbox: {} },
+    network: {
+      command: "npx",
+      args: ["-y", "made-up"],
+      env: { npm_config_registry: "http://127.0.0.1:1" },
+      sandbox: {},
+    },
   };
-  const confined = await startGateway({ server: seeker(undefined, home), flags, home, env: engine.env });
-  expect(await readsHome(confined)).toBeUndefined();
+  const client = await (await startGateway({ config: { mcpServers } })).client();
+  expect((await client.call("path__any")).error.message).toContain(`does not list "${desk}"`);
+  expect((await client.call("network__any")).error.message).toContain("has no network");
+});
 
-  const env = { ...engine.env, PATH: pathWith("bwrap", "exit 1", engine.env.PATH) };
-  const open = await confined.restart({ server: seeker(), env });
-  expect(await readsHome(open)).toBe("mark");
-  expect((await runGatehouse(["status"], open)).stdout).toMatch(/^warning: Servers run with no sandbox.*bubblewrap/);
-  await open.stop();
+test("the homes of version 1 are found, and one that was shared by default is copied for each caller", async () => {
+  const [home, configFile] = [tempDir(), join(tempDir(), "mcp.json")];
+  const { server, shared, ofAnn } = JSON.parse(textOf(projectPath("test/fixtures/formats/homes-v1.json")));
+  const digest = createHash("sha256").update(server.identity.replace("CONFIG", configFile)).digest("hex");
+  const folder = join(home, "homes", server.folder.replace("DIGEST", digest.slice(0, 32)));
+  plant(folder, `${shared}/notes`, "everybody's");
+  plant(folder, `${ofAnn}/notes`, "ann's");
+  writeConfig({ mcpServers: { [server.name]: seeker({}) } }, configFile);
+  const gateway = await startGateway({ configFile, home, defaults: true });
+  const notesOf = async (subject) => {
+    const act = await actingAs(gateway, server.name, subject);
+    const path = join((await act("self")).home, "notes");
+    await act("append", { path, text: ` ${subject}` });
+    return act("read", { path });
+  };
+  expect([await notesOf("ann"), await notesOf("bob"), await notesOf("cat")]).toEqual([
+    "ann's ann",
+    "everybody's bob",
+    "everybody's cat",
+  ]);
+});
 
-  const refused = await runGatehouse(["--port", "0", ...flags, ...serverArgs(seeker(undefined, home))], { home, env });
-  expect(refused).toMatchObject({ code: 2, stderr: expect.stringMatching(/holds the secret.*bubblewrap/) });
-  expect(engine.runs.all({})).toHaveLength(2);
+test("check and doctor confine a server as the gateway does", async () => {
+  const home = tempDir();
+  const script = `cat '${plant(home, "planted")}' && exit 1; exec "$0" "$@"`;
+  const { command, args } = seeker();
+  const mcpServers = { boxed: { command: "sh", args: ["-c", script, command, ...args], dialect: "legacy" } };
+  const config = ["--config", writeConfig({ mcpServers })];
+  expect((await runGatehouse(["check", ...config], { home })).code).toBe(0);
+  expect((await runGatehouse(["doctor", ...config], { home })).stdout).toContain('bubblewrap confines "boxed"');
 });

@@ -233,3 +233,10 @@ test("on macOS, Tailscale's app is tried too, and told to act as a command", () 
   expect(tailscaleDriver({}, "darwin")).toMatchObject({ offPath: expect.stringContaining("Tailscale.app"), env });
   expect(tailscaleDriver({}, "linux").offPath).toBeUndefined();
 });
+test("doctor says whether the engine is found", async () => {
+  const engine = await standInEngine("tailscale");
+  const doctor = async (env) =>
+    (await runGatehouse(["doctor"], { env: { GATEHOUSE_TUNNEL: "tailscale", ...env } })).stdout;
+  expect(await doctor(engine.env)).toContain(join(engine.folder, "tailscale"));
+  expect(await doctor({ PATH: "/nowhere" })).toMatch(/tailscale is not on the PATH.*Install/s);
+});
