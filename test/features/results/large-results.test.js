@@ -1,9 +1,19 @@
 import fc from "fast-check";
 import { beforeAll, expect, test } from "vitest";
 import { linesMatching, pieceOf } from "../../../src/features/results/result-text.ts";
-import { ERAS, fixture, schemaProblems, startGateway, WITH_TASKS } from "../../support/index.js";
+import {
+  ALL_QUESTIONS,
+  ERAS,
+  fixture,
+  schemaProblems,
+  startGateway,
+  WITH_TASKS,
+  writeConfig,
+} from "../../support/index.js";
+import { seeker } from "../../support/seeker.js";
 
 const MAX_RESULT = 2000;
+const OBJECT = { type: "object" };
 const handleOf = ({ result }) => result._meta?.["gatehouse/handle"];
 const sizeOf = ({ result }) => Buffer.byteLength(result.content.map(({ text = "" }) => text).join("\n"));
 const saying = (...texts) => texts.map((text) => ({ type: "text", text }));
@@ -17,7 +27,9 @@ beforeAll(async () => {
 const give = (client, result, server = "cut") => client.call(`${server}__raw`, { json: JSON.stringify(result) });
 
 test("only the endpoints that can give a handle list get_result, and only that server loses outputSchema", async () => {
-  const listed = async (server) => (await gateway.client("modern", { server })).list("tools");
+  const typed = seeker(undefined, "--tools", writeConfig([[{ name: "t", inputSchema: OBJECT, outputSchema: OBJECT }]]));
+  const own = await startGateway({ config: { mcpServers: { cut: { ...typed, detachAfter: "1s" }, whole: typed } } });
+  const listed = async (server) => (await own.client("modern", { server })).list("tools");
   const summary = (tools) => [tools.some(({ name }) => name === "get_result"), tools.some((tool) => tool.outputSchema)];
   expect([summary(await listed("cut")), summary(await listed("whole"))]).toEqual([
     [true, false],
@@ -71,8 +83,10 @@ test("match gives numbered lines within maxResult, goes on from an offset, and e
 });
 
 test("the result in a server's own task is cut too", async () => {
-  const client = await gateway.client("modern", { capabilities: WITH_TASKS });
-  const { taskId } = (await client.call("cut__task", { text: "x".repeat(5000) })).result;
+  const client = await gateway.client("modern", { capabilities: { ...ALL_QUESTIONS, ...WITH_TASKS } });
+  const { taskId } = (await client.call("cut__task", { asks: "form" })).result;
+  const question = { action: "accept", content: { answer: "x".repeat(5000) } };
+  await client.request("tasks/update", { taskId, inputResponses: { question } });
   const finished = (await client.request("tasks/get", { taskId })).result;
   expect([typeof handleOf(finished), sizeOf(finished) <= MAX_RESULT]).toEqual(["string", true]);
 });
