@@ -37,7 +37,7 @@ export class Backend {
     settings: ServerSettings,
     readonly limits: () => Limits,
     readonly log: Log,
-    readonly guards: Pick<Guards, "screen">,
+    readonly guards: Pick<Guards, "screen" | "vouchesFor">,
     createUpstream: UpstreamFactory,
     { changed, announce }: BackendEvents,
   ) {
@@ -77,6 +77,11 @@ export class Backend {
     return separate || forwardCaller || (profile?.nexus === true && clientName === undefined);
   }
 
+  /** Whether a guard holds its tools to what they were. */
+  get pinned(): boolean {
+    return this.guards.vouchesFor(this.#settings);
+  }
+
   /** Starts the server before any call has come, unless it is lazy. */
   warmUp(): void {
     if (!this.#settings.lazy) this.upstream.warmUp();
@@ -84,10 +89,11 @@ export class Backend {
 
   /** Says whether the workers had to be replaced. */
   reconfigure(settings: ServerSettings): boolean {
-    const { forwardCaller, pinTools, lazy } = this.#settings;
+    const { forwardCaller, lazy } = this.#settings;
+    const { pinned } = this;
     this.#settings = settings;
     const replaced = this.upstream.reconfigure(settings);
-    if (replaced || settings.forwardCaller !== forwardCaller || settings.pinTools !== pinTools) this.lists.clear();
+    if (replaced || settings.forwardCaller !== forwardCaller || this.pinned !== pinned) this.lists.clear();
     if (replaced || lazy) this.warmUp();
     return replaced;
   }
@@ -145,8 +151,8 @@ export class Backend {
 }
 
 /** The settings by which the core changes a server's lists. */
-export function listedPart({ prefix, includeTools, excludeTools, pinTools }: ServerSettings): object {
-  return { prefix, includeTools, excludeTools, pinTools };
+export function listedPart({ settings: { prefix, includeTools, excludeTools }, pinned }: Backend): object {
+  return { prefix, includeTools, excludeTools, pinned };
 }
 
 function namesRoots({ key }: Member): boolean {

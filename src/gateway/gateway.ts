@@ -206,10 +206,10 @@ export class Gateway {
       const backend = backends.get(server.name) as Backend;
       const added = old.backends.get(server.name) !== backend;
       if (added) this.#watches.renew(server.name);
-      const relisted = !isDeepStrictEqual(listedPart(server), listedPart(backend.settings));
+      const listed = listedPart(backend);
       const restarted = added || backend.reconfigure(server);
       if (added) backend.warmUp();
-      if (restarted || relisted) this.#announceLists(server.name);
+      if (restarted || !isDeepStrictEqual(listed, listedPart(backend))) this.#announceLists(server.name);
     }
     for (const backend of old.backends.values()) if (backends.get(backend.name) !== backend) this.#remove(backend);
     if (!isDeepStrictEqual(old.settings.policy, settings.policy)) this.#announceLists(undefined);

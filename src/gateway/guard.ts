@@ -1,3 +1,4 @@
+import type { ServerSettings } from "../config/settings.js";
 import type { JsonObject } from "../json/json-object.js";
 import type { Reply } from "../protocol/reply.js";
 import type { Backend } from "./backend.js";
@@ -21,6 +22,8 @@ export interface Guard extends Partial<Screen> {
   applies(use: ToolUse): boolean;
   /** Throws a refusal, answers in the server's place, or calls `next`. */
   around(use: ToolUse, next: () => Promise<Reply>): Promise<Reply>;
+  /** Whether it vouches for the definitions in a server's list, so that a call must be judged by its own process's. */
+  vouchesFor?(server: ServerSettings): boolean;
   /** The replica is stopping, so the calls that wait in this guard must be answered now. */
   endWaits?(): void;
 }
@@ -53,6 +56,10 @@ export class Guards {
     for (const each of [...this.#all, this.lastScreen])
       screened = (await each?.screen?.(backend, screened, wholeList)) ?? screened;
     return screened;
+  }
+
+  vouchesFor(server: ServerSettings): boolean {
+    return this.#all.some((guard) => guard.vouchesFor?.(server));
   }
 
   endWaits(): void {

@@ -1,6 +1,5 @@
 import { LRUCache } from "lru-cache";
 import type { Limits } from "../config/limits-schema.js";
-import type { ServerSettings } from "../config/settings.js";
 import { JsonObject } from "../json/json-object.js";
 import { type Call, ownCall } from "../protocol/call.js";
 import type { Caller } from "../protocol/caller.js";
@@ -27,7 +26,7 @@ interface ListedServer {
   readonly name: string;
   readonly upstream: Upstream;
   readonly personal: boolean;
-  readonly settings: Pick<ServerSettings, "pinTools">;
+  readonly pinned: boolean;
   limits(): Limits;
   identify(call: Call): Call;
   send(call: Call): Promise<Served>;
@@ -193,7 +192,7 @@ export class ServerLists {
 
   /** A pinned tool may have changed between the start of one process and that of the next. */
   get #judgesByOwnList(): boolean {
-    return this.server.settings.pinTools && this.server.upstream.separate;
+    return this.server.pinned && this.server.upstream.separate;
   }
 
   #record(catalog: Catalog, part: IndexPart, items: readonly Item[], version: number, borrowed = false): void {

@@ -120,12 +120,6 @@ const CORE_ERRORS = {
   session_unknown: entry(404, Code.INVALID_REQUEST, "caller", "Send initialize again, without Mcp-Session-Id."),
   policy_denied: entry(403, Code.FORBIDDEN, "caller", "Ask the gateway's operator for a policy rule that allows it."),
   scope_missing: entry(403, Code.FORBIDDEN, "caller", "Get a token that has those scopes."),
-  tool_not_accepted: entry(
-    403,
-    Code.FORBIDDEN,
-    "caller",
-    "Nothing ran. Ask the gateway's owner to review it with gatehouse pins.",
-  ),
   identity_unusable: entry(
     403,
     Code.FORBIDDEN,

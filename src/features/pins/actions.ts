@@ -56,13 +56,14 @@ async function acceptPins(gateway: Gateway, pins: ToolPins, input: z.output<type
 
 /** Brings what is withheld up to date, or says why it cannot. */
 async function lookAgain(backend: Backend, pins: ToolPins): Promise<string | undefined> {
-  if (backend.personal) return "The server answers each caller apart.";
+  if (backend.upstream.personal || backend.settings.forwardCaller) return "The server answers each caller apart.";
   const call = ownCall(NOBODY, TOOLS.method);
   const timer = setTimeout(() => call.cancellation.cancel(new GatewayError("timeout", "It took too long.")), LIST_MS);
   try {
     const { items, results } = await allPages(call, TOOLS, async (page) => (await backend.sendUnscreened(page)).reply);
     for (const page of results) await pins.screen(backend, page, async () => items);
-    pins.retain(backend, items);
+    // A caller's own process may list what this one does not.
+    if (!backend.personal) pins.retain(backend, items);
     return undefined;
   } catch (error) {
     return `The server could not be asked: ${causeOf(error)}`;

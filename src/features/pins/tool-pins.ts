@@ -56,7 +56,7 @@ export interface PinEvents {
 /** Keeps each server's tools as they were first seen, or as the owner has accepted them since. */
 export class ToolPins implements Guard {
   readonly step = "pins";
-  /** A record that the ledger loses stays here, or an emptied Redis would accept every change. */
+  /** What the ledger holds, with the digests worked out. The ledger itself writes back what its store has lost. */
   readonly #pinned = new Map<string, { stored: StoredPins; digests: Set<string>; names: Set<string> }>();
   /** By server's key, and then by name. */
   readonly #withheld = new Map<string, LRUCache<string, Pin>>();
@@ -71,6 +71,10 @@ export class ToolPins implements Guard {
     readonly events: PinEvents,
   ) {
     ledger.watch(PINS, (key, entry) => entry && this.#learn(key, entry.value));
+  }
+
+  vouchesFor(server: ServerSettings): boolean {
+    return server.pinTools;
   }
 
   /** The index holds only pinned tools, so a call whose tool is fresh in it needs no more. */

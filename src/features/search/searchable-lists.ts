@@ -112,7 +112,7 @@ export class SearchableLists {
     const found = known && (await look(known));
     if (known && found !== undefined) return { list: known, found };
 
-    const pages = await allPages(call, TOOLS, (page) => view.list(page, TOOLS));
+    const pages = await allPages({ ...call, indirect: true }, TOOLS, (page) => view.list(page, TOOLS));
     const digest = digestOf(pages.results.map((page) => page.toJson()).join());
     const list = this.#byDigest.get(digest) ?? new SearchableList(pages, call.caller.principal);
     this.#byDigest.set(digest, list);

@@ -63,7 +63,7 @@ export class PaletteView implements View {
   constructor(
     readonly backends: ReadonlyMap<string, Backend>,
     readonly policy: Policy,
-    readonly settings: Settings,
+    settings: Settings,
   ) {
     this.#all = [...backends.values()];
     this.#schemes = new SchemeUsers(this.#all, policy);
@@ -174,7 +174,7 @@ export class PaletteView implements View {
       }
       const shown = users ? this.#outward(users, backend, id) : paletteName(this.#prefix(backend), id);
       const named = shown === id ? json : json.with(idKey, encode(shown));
-      return (kind === "tools" ? this.#presentTool(backend, shown, named) : named).toJson();
+      return (kind === "tools" ? this.#presentTool(call, backend, shown, named) : named).toJson();
     });
   }
 
@@ -182,9 +182,9 @@ export class PaletteView implements View {
     return { allows: (uri) => this.policy.allows(caller, name, "resources", uri), outward };
   }
 
-  #presentTool(backend: Backend, shown: string, tool: JsonObject): JsonObject {
+  #presentTool({ indirect }: Call, backend: Backend, shown: string, tool: JsonObject): JsonObject {
     // Under search, no client judges these names.
-    const notice = this.settings.disclosure === "search" ? undefined : dropNotice(shown);
+    const notice = indirect ? undefined : dropNotice(shown);
     if (notice) backend.warnOnce(notice);
     return withPalettePage(tool, this.#prefix(backend));
   }
