@@ -1,4 +1,4 @@
-// Stands in for the APIs of Anthropic, OpenAI and Google: it asks for one tool, and then repeats the tool's result.
+// Stands in for the APIs of Anthropic, OpenAI and Google: it asks for tools as a script says, and then repeats the last result.
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
@@ -7,17 +7,17 @@ import { onCleanUp } from "../support/index.js";
 const say = (result, tools) =>
   result ? `The tool said: ${JSON.stringify(result)}` : `No such tool among: ${tools.map(({ name }) => name)}`;
 
-function anthropic({ messages, tools = [] }, pick, input) {
-  const result = messages.flatMap(({ content }) => content).find(({ type }) => type === "tool_result");
-  const tool = !result && pick(tools);
+function anthropic({ messages, tools = [] }, choose) {
+  const results = messages.flatMap(({ content }) => content).filter(({ type }) => type === "tool_result");
+  const { tool, input } = choose(tools, results);
   const [block, delta] = tool
     ? [
-        { type: "tool_use", id: "toolu_1", name: tool.name, input: {} },
+        { type: "tool_use", id: `toolu_${results.length + 1}`, name: tool.name, input: {} },
         { type: "input_json_delta", partial_json: JSON.stringify(input) },
       ]
     : [
         { type: "text", text: "" },
-        { type: "text_delta", text: say(result, tools) },
+        { type: "text_delta", text: say(results.at(-1), tools) },
       ];
   const usage = { input_tokens: 1, output_tokens: 1 };
   return [
@@ -30,32 +30,32 @@ function anthropic({ messages, tools = [] }, pick, input) {
   ];
 }
 
-function openAi(request, pick, input) {
-  const result = request.input.find(({ type }) => type === "function_call_output");
+function openAi(request, choose) {
+  const results = request.input.filter(({ type }) => type === "function_call_output");
   const tools = request.tools.flatMap(
     (tool) => tool.tools?.map((inner) => ({ ...inner, namespace: tool.name })) ?? tool,
   );
-  const tool = !result && pick(tools);
+  const { tool, input } = choose(tools, results);
   const item = tool
     ? {
         type: "function_call",
-        call_id: "1",
+        call_id: String(results.length + 1),
         name: tool.name,
         namespace: tool.namespace,
         arguments: JSON.stringify(input),
       }
-    : { type: "message", role: "assistant", content: [{ type: "output_text", text: say(result, tools) }] };
+    : { type: "message", role: "assistant", content: [{ type: "output_text", text: say(results.at(-1), tools) }] };
   return [
     { type: "response.output_item.done", item },
     { type: "response.completed", response: { id: "resp_1" } },
   ];
 }
 
-function google(request, pick, args) {
-  const result = request.contents.flatMap(({ parts }) => parts).find((part) => part.functionResponse);
+function google(request, choose) {
+  const results = request.contents.flatMap(({ parts }) => parts).filter((part) => part.functionResponse);
   const tools = (request.tools ?? []).flatMap((group) => group.functionDeclarations ?? []);
-  const tool = !result && pick(tools);
-  const part = tool ? { functionCall: { name: tool.name, args } } : { text: say(result, tools) };
+  const { tool, input } = choose(tools, results);
+  const part = tool ? { functionCall: { name: tool.name, args: input } } : { text: say(results.at(-1), tools) };
   return [{ candidates: [{ content: { role: "model", parts: [part] }, finishReason: "STOP" }] }];
 }
 
@@ -66,12 +66,20 @@ const APIS = [
 ];
 
 /** Starts a model that calls, with `input`, the tool whose name ends in `tool`. */
-export async function startModel(tool, input) {
-  const pick = (tools) => tools.find(({ name }) => name?.endsWith(tool));
+export function startModel(tool, input) {
+  return startScriptedModel((results) => results.length === 0 && [tool, input]);
+}
+
+/** `next` gets the tools' results so far, each as JSON, and gives the next `[tool, input]`, or nothing to end the turn. */
+export async function startScriptedModel(next) {
+  function choose(tools, results) {
+    const [ending, input] = next(results.map((result) => JSON.stringify(result))) || [];
+    return { tool: ending && tools.find(({ name }) => name?.endsWith(ending)), input };
+  }
   const server = createServer(async (request, response) => {
     const [, api] = APIS.find(([path]) => path.test(request.url)) ?? [];
     if (!api || request.method !== "POST") return response.writeHead(404).end();
-    const events = api(await json(request), pick, input);
+    const events = api(await json(request), choose);
     response.writeHead(200, { "content-type": "text/event-stream" });
     const frame = (event) => `${event.type ? `event: ${event.type}\n` : ""}data: ${JSON.stringify(event)}\n\n`;
     response.end(events.map(frame).join(""));

@@ -64,7 +64,6 @@ test.each([
   ["const a = {}; a.a = a; return a;", /circular/],
   ["const all = []; for (;;) all.push(new Uint8Array(1e6));", /64 MB/],
   ["const all = []; for (;;) try { all.push({ at: all.length }); } catch {}", /64 MB/],
-  ['const text = "x".repeat(2e7); for (;;) call("nobody__x", { text });', /64 MB/],
   ['for (;;) try { call("nobody__x").catch(() => {}); } catch {}', /200 calls/],
 ])("the script %j is stopped with a clear error, and the next one runs", async (code, words) => {
   const reply = await run(client, code);

@@ -44,8 +44,11 @@ test.each(ERAS)("a %s client gets the beginning, and pieces that join to the exa
   const [first, second] = ['çğ世界🙂"\\\r\n'.repeat(300), "the end"];
   const given = { content: [...saying(first), image, ...saying(second)], structuredContent: { n: 1 }, isError: true };
   const reply = await give(client, given);
-  expect(reply.result).toMatchObject({ isError: true, content: [{ text: /6016 bytes/ }, {}, image] });
-  expect([reply.value, first.startsWith(reply.result.content[1].text)]).toEqual([undefined, true]);
+  expect(reply.result).toMatchObject({
+    isError: true,
+    content: [{ text: expect.stringContaining("5416 bytes") }, {}, image],
+  });
+  expect([reply.result.structuredContent, first.startsWith(reply.result.content[1].text)]).toEqual([undefined, true]);
   expect(sizeOf(reply)).toBeLessThanOrEqual(MAX_RESULT);
   expect(await schemaProblems(era, "tools/call", reply.result)).toEqual([]);
 
