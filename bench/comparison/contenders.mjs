@@ -5,7 +5,7 @@ import { OAuthClient } from "../../test/support/login.js";
 import { REMOTE_CALLER, standInEngine } from "../../test/support/tunnel.js";
 import { openClient, post, toolCall } from "../harness/client.mjs";
 import { planGatehouse, runGatehouse, serverEntry } from "../harness/gatehouse.mjs";
-import { program, serverCommand } from "../harness/places.mjs";
+import { program, scratchFile, serverCommand } from "../harness/places.mjs";
 import { childrenOf } from "../harness/process-table.mjs";
 import { enter } from "../harness/rounds.mjs";
 import { freePort, Service } from "../harness/service.mjs";
@@ -43,6 +43,41 @@ export async function withPolicy(policy, options) {
 
 async function withRules(options) {
   return { ...(await withPolicy(hundredRules(), options)), confirm: (client) => requireRefusal(client, "steps", 403) };
+}
+
+async function requireValidation(client) {
+  const { last } = await post(client, toolCall(client, { id: 1, tool: "echo", text: 1 }));
+  if (!last.result?.isError) throw new Error("A wrong argument was not refused.");
+}
+
+async function withValidation(options) {
+  return { ...(await plain({ flags: ["--validate-arguments"], ...options })), confirm: requireValidation };
+}
+
+async function requirePins({ url }) {
+  const [report] = JSON.parse(await runGatehouse(["pins", "--json", "--port", url.port]));
+  if (!report) throw new Error("No server's tools are pinned.");
+}
+
+async function withPins(options) {
+  return { ...(await plain({ flags: ["--pin-tools"], ...options })), confirm: requirePins };
+}
+
+/** The ask rule is tried on every call, and matches none. Isolation and the sandbox are left at their defaults. */
+async function withEveryGuard(options) {
+  const [node, ...args] = command;
+  const config = {
+    mcpServers: { bench: { command: node, args } },
+    policy: [
+      { tools: ["*"] },
+      { effect: "ask", tools: ["*"], hints: { destructive: true }, arguments: { text: ["*secret*"] } },
+    ],
+    pinTools: true,
+    validateArguments: true,
+  };
+  const plan = await planGatehouse({ config, flags: ["--audit-file", scratchFile("audit.jsonl")], ...options });
+  const confirm = (client) => Promise.all([requireValidation(client), requirePins(client)]);
+  return { ...(await enter({ ...plan, prefix: "bench__" })), confirm };
 }
 
 /** A client that has signed in at `origin` with an invitation, since its token is checked in another way. */
@@ -96,6 +131,9 @@ export const CONTENDERS = {
   noRules: { title: "no rules", enter: () => withPolicy(undefined) },
   login: { title: "with the login", enter: withLogin },
   guarded: { title: "login, sandbox, pins and tunnel", enter: withAllGuards },
+  validated: { title: "with validation", enter: withValidation },
+  pinned: { title: "with pins", enter: withPins },
+  everyGuard: { title: "ask rules, pins, validation and audit", enter: withEveryGuard },
   relay: { title: "bare relay", enter: () => relay() },
   parsingRelay: { title: "parsing relay", enter: () => relay("--parse") },
   mcpProxy: { title: `mcp-proxy ${VERSIONS["mcp-proxy"]}`, enter: mcpProxy },

@@ -4,6 +4,7 @@ import { raceTable } from "../harness/tables.mjs";
 import { LARGE_TEXT_BYTES } from "../programs/payloads.mjs";
 import { measureCommands } from "./commands.mjs";
 import { CONTENDERS, otherBuild } from "./contenders.mjs";
+import { measureLines, measureLinks, measureScript, measureSearch } from "./own-tools.mjs";
 import { measureSlowList } from "./slow-list.mjs";
 import { measureStartUp } from "./start-up.mjs";
 
@@ -29,6 +30,7 @@ function raced(ours, theirs, load = SMALL, key = "rate") {
 }
 
 const { gatehouse, relay, parsingRelay, mcpProxy, guarded, rules, noRules, login } = CONTENDERS;
+const { validated, pinned, everyGuard } = CONTENDERS;
 
 export const ROWS = {
   small: {
@@ -75,6 +77,46 @@ export const ROWS = {
     name: "100 rules with hints and arguments, against none",
     target: { atLeast: 0.85 },
     ...raced(rules, noRules),
+  },
+  guards: {
+    name: "Small calls with ask rules, pins, validation, audit and the defaults, against plain",
+    target: { atLeast: 0.6 },
+    ...raced(everyGuard, gatehouse),
+  },
+  validation: {
+    name: "Validation alone, against plain",
+    target: { atLeast: 0.8 },
+    ...raced(validated, gatehouse),
+  },
+  pins: {
+    name: "Pins on one connection, against plain",
+    target: { atLeast: 0.9 },
+    ...raced(pinned, gatehouse, SINGLE),
+  },
+  search: {
+    name: "`search_tools` among 1,000 tools, time against the bare relay's whole list",
+    target: { atMost: 0.25 },
+    measure: measureSearch,
+  },
+  links: {
+    name: "10,000 resource links through a palette, time against the bare relay",
+    target: { atMost: 1.5 },
+    measure: measureLinks,
+  },
+  match: {
+    name: "Three lines of 5 MB over a link of 5 Mbit/s and 40 ms, time with `get_result` against the whole result",
+    target: { under: 0.2 },
+    measure: measureLines("get_result"),
+  },
+  filter: {
+    name: "The same with `run_code`",
+    target: { under: 0.2 },
+    measure: measureLines("run_code"),
+  },
+  script: {
+    name: "What a warm script adds to its one call",
+    target: { under: 10, unit: " ms" },
+    measure: measureScript,
   },
   login: {
     name: "`--login`, against without",

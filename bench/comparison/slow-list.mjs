@@ -1,6 +1,4 @@
-import { once } from "node:events";
 import { Agent } from "node:http";
-import { connect, createServer } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { openClient, postForResult, rpc } from "../harness/client.mjs";
 import { planGatehouse } from "../harness/gatehouse.mjs";
@@ -8,10 +6,9 @@ import { CACHE, ROOT } from "../harness/places.mjs";
 import { interleave, timesTable } from "../harness/rounds.mjs";
 import { Service } from "../harness/service.mjs";
 import { figure } from "../harness/tables.mjs";
+import { openLink } from "../harness/uplink.mjs";
 import { packageProgram } from "./packages.mjs";
 
-const BITS_PER_MS = 5000;
-const ROUND_TRIP_MS = 40;
 const TOOLS = 150;
 const WARM_LISTS = 20;
 const START_LIMIT_MS = 120_000;
@@ -27,28 +24,6 @@ const SERVERS = {
 /** Each is only asked for its list, in a sandbox with no network. */
 function realServer([name, ...args]) {
   return { command: process.execPath, args: [packageProgram(name), ...args], sandbox: { read: [ROOT, CACHE] } };
-}
-
-/** One direction of the link. A chunk waits its turn on the wire, and then travels for half a round trip. */
-function carry(from, to, freeAt) {
-  let delivered = Promise.resolve();
-  from.on("data", (chunk) => {
-    freeAt = Math.max(freeAt, performance.now()) + (8 * chunk.length) / BITS_PER_MS;
-    const dueAt = freeAt + ROUND_TRIP_MS / 2;
-    delivered = delivered.then(() => sleep(Math.max(0, dueAt - performance.now()))).then(() => to.write(chunk));
-  });
-  from.on("error", () => {}).on("close", () => to.destroy());
-}
-
-/** Leads to `port`. A new connection loses a round trip to TCP's handshake; slow start and TLS are not modelled. */
-async function openLink(port) {
-  const link = createServer({ noDelay: true }, (near) => {
-    const far = connect({ port, host: "127.0.0.1", noDelay: true });
-    carry(near, far, performance.now() + ROUND_TRIP_MS);
-    carry(far, near, 0);
-  });
-  await once(link.listen(0, "127.0.0.1"), "listening");
-  return link;
 }
 
 const listTools = (client, agent) => postForResult(client, rpc(client, 2, "tools/list"), agent);

@@ -22,6 +22,16 @@ export function documentText(bytes) {
   return repeatUntil(bytes, line).join("\n");
 }
 
+export const LINKS = 10_000;
+export const WANTED_LINES = ["ERROR: the gate is stuck", "ERROR: the key is lost", "ERROR: the moat is dry"];
+
+/** 5 MB of text, with the wanted lines far apart in it. */
+export function buildLog() {
+  return WANTED_LINES.flatMap((line) => [documentText(1_250_000), line])
+    .concat(documentText(1_250_000))
+    .join("\n");
+}
+
 const VERBS = ["list", "create", "update", "delete", "find", "export", "compare", "archive", "share", "restore"];
 const NOUNS = ["invoice", "ticket", "branch", "contact", "meeting", "diagram", "playlist", "sensor", "order", "page"];
 

@@ -1,7 +1,7 @@
 // The stdio server behind every contender. It does as little as it can, so that the figures show the gateway.
 import { parseArgs } from "node:util";
 import { readLines } from "./lines.mjs";
-import { fillerTool, LARGE_TEXT_BYTES, PROGRESS_EVENTS } from "./payloads.mjs";
+import { buildLog, fillerTool, LARGE_TEXT_BYTES, LINKS, PROGRESS_EVENTS } from "./payloads.mjs";
 
 const { values: flags } = parseArgs({
   options: {
@@ -52,12 +52,20 @@ function steps(request, done = 0) {
   setImmediate(steps, request, done + 1);
 }
 
+const link = (_, n) => ({ type: "resource_link", uri: `file:///srv/project/part-${n}.md`, name: `part-${n}.md` });
+let log;
+
 const TOOLS = {
   echo,
   steps,
   // Built and encoded for each call, as a real server's result is.
   large: ({ id, params }) =>
     answer(id, { content: [params.arguments.text, "x".repeat(LARGE_TEXT_BYTES)].map(textBlock) }),
+  links: ({ id }) => answer(id, { content: Array.from({ length: LINKS }, link) }),
+  log({ id }) {
+    log ??= buildLog();
+    answer(id, { content: [textBlock(log)] });
+  },
   pause(request) {
     report(request, 1);
     const finish = () => {
