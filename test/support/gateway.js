@@ -100,7 +100,7 @@ function assumedFlags({ defaults, flags, env = {}, configFile, server }) {
   if (defaults) return [];
   const sandbox = names("sandbox") ? [] : ["--sandbox", "off"];
   if (names("isolation")) return sandbox;
-  const modern = server?.args?.some((word) => word === "modern" || word === "dual");
+  const modern = server?.args?.some((word) => /^--dialect=(modern|dual)$/.test(word));
   return [...sandbox, "--isolation", "shared", ...(modern && !names("workers") ? ["--workers", "2"] : [])];
 }
 

@@ -117,6 +117,7 @@ const reference = (name, ...args) => ({
 
 export const everythingServer = () => reference("everything", "stdio");
 export const filesystemServer = (directory = tempDir()) => reference("filesystem", directory);
+export const thinkingServer = () => reference("sequential-thinking");
 export const memoryServer = () => ({
   ...reference("memory"),
   env: { MEMORY_FILE_PATH: join(tempDir(), "memory.jsonl") },

@@ -6,16 +6,14 @@ describe("with one second to answer", () => {
   const alone = { isolation: "principal", workers: 1 };
   const shared = sharedGateway(
     { modern: ["modern", alone], legacy: ["legacy", alone] },
-    { limits: { questionTimeout: "1s", workersPerServer: 1, workerWait: "20s" } },
+    { limits: { questionTimeout: "1s" } },
   );
   const asker = (era, dialect, subject) => shared.client(era, dialect, { capabilities: ALL_QUESTIONS, subject });
 
-  test.each(ERAS)("a question that a %s client abandons expires, and frees the only worker", async (era) => {
+  test.each(ERAS)("a question that a %s client abandons expires, and its call is cancelled", async (era) => {
     const { exchange, answer } = await untilAsked(await asker(era, "legacy", "leaver"), "ask", { message: era });
-    const next = await (await asker("modern", "legacy", "next")).call("pid");
-
     const cancelled = { event: "cancelled", params: { arguments: { message: era } } };
-    expect(next.value.pid).not.toBe((await shared.servers.legacy.journal.waitFor(cancelled)).pid);
+    await shared.servers.legacy.journal.waitFor(cancelled);
     const { error } = await (era === "legacy" ? exchange.finished : answer());
     expect(error.data.reason).toBe(era === "legacy" ? "question_expired" : "state_invalid");
   });

@@ -2,7 +2,11 @@ import { expect, test } from "vitest";
 import { ALL_QUESTIONS, answerTo, schemaProblems, WITH_TASKS } from "../../support/index.js";
 import { sharedGateway } from "./pairings.js";
 
-const shared = sharedGateway({ jobs: ["modern"], fragile: ["modern", { workers: 1 }], old: ["legacy"] });
+const shared = sharedGateway({
+  jobs: ["modern", { workers: 2 }],
+  fragile: ["modern", { workers: 1 }],
+  old: ["legacy"],
+});
 const capabilities = { ...ALL_QUESTIONS, ...WITH_TASKS };
 const tasker = (server = "jobs", options = {}) => shared.client("modern", server, { capabilities, ...options });
 const start = async (client, args) => (await client.call("task", args)).result.taskId;

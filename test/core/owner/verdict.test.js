@@ -72,7 +72,7 @@ test("a remote server that breaks off every call is named", async () => {
 });
 
 test("a server whose callers give up while their own workers start is named", async () => {
-  const quarry = localQuarry("legacy", { isolation: "principal", dialect: "legacy" });
+  const quarry = localQuarry("legacy", { isolation: "principal", dialect: "legacy", lazy: true });
   quarry.spoil("hang initialize");
   const { says } = await start(quarry);
   await says(/quarry does not answer/, callAndGiveUp);

@@ -14,7 +14,7 @@ describe("a name that only the servers' lists can explain", () => {
     servers.open = named("open", "modern", { tool: ["grüße"] });
     closed = [named("lazy"), named("own")];
     servers.lazy = { ...closed[0], lazy: true };
-    servers.own = { ...closed[1], isolation: "principal" };
+    servers.own = { ...closed[1], isolation: "principal", env: { WHO: ["$", "{caller.subject}"].join("") } };
     const policy = [
       { servers: ["open"], subjects: ["reader", "guesser"], resources: ["*"], prompts: ["*"], tools: ["*"] },
       { servers: ["open"], scopes: ["greet"], tools: ["grüße"] },
