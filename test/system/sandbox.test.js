@@ -207,6 +207,20 @@ test("a configuration in a folder of its own can be saved by an editor without r
   expect((await act("self")).started).toBe(started);
 });
 
+test("that folder stays open to a server that is to make a file in it", async () => {
+  const folder = tempDir();
+  const path = join(folder, "memory.json");
+  const configFile = writeConfig(
+    { mcpServers: { boxed: { ...seeker(), env: { MEMORY: path } } } },
+    join(folder, "gatehouse.json"),
+  );
+  const act = await actingAs(await startGateway({ configFile, defaults: true }), "boxed");
+  expect([await act("append", { path, text: "x" }), await act("read", { path: configFile })]).toEqual([
+    true,
+    undefined,
+  ]);
+});
+
 test("each form is tested with its own flags", async () => {
   const real = (await run("sh", ["-c", "command -v bwrap"])).stdout.trim();
   const flags = join(tempDir(), "flags");
@@ -214,6 +228,9 @@ test("each form is tested with its own flags", async () => {
   const config = { mcpServers: { minimal: seeker(), listed: seeker({}) } };
   const gateway = await startGateway({ config, defaults: true, env: { PATH: pathWith("bwrap", old) } });
   expect(await (await actingAs(gateway, "minimal"))("read", { path: gateway.configFile })).toBeUndefined();
+  await expect
+    .poll(async () => (await runGatehouse(["status"], gateway)).stdout, { timeout: 30_000 })
+    .toContain("self-test");
   expect((await (await gateway.client()).call("listed__self")).error.message).toContain("self-test");
 });
 

@@ -10,7 +10,7 @@ import { StartError } from "../../upstream/connector.js";
 import type { Environment } from "../../upstream/stdio/environment.js";
 import type { Launch, ServerProcess } from "../../upstream/stdio/launcher.js";
 import { spawnConfined } from "./bubblewrap.js";
-import { exposuresOf } from "./exposure.js";
+import { exposuresOf, pathsNamedBy } from "./exposure.js";
 import { listedView, type Mounts, type MountView, minimalView, mountsFor, writableIn } from "./mounts.js";
 import { filesOfProgram, gatewayInstallation, systemFiles } from "./programs.js";
 import { ReplacedFiles } from "./replaced-files.js";
@@ -70,7 +70,10 @@ function folderOfConfiguration({ guarded, hidden }: Sandbox, server: ServerSetti
   const file = guarded.find(({ what, path }) => what === "the configuration" && hidden.includes(path));
   if (!file || exposuresOf(server, [file], false).length > 0) return [];
   const folder = dirname(file.path);
-  if ([cwd, homedir(), tmpdir()].some((path) => holdsFile(folder, path))) return [];
+  if (
+    [cwd, homedir(), tmpdir(), ...pathsNamedBy(server).map(({ real }) => real)].some((path) => holdsFile(folder, path))
+  )
+    return [];
   try {
     return readdirSync(folder).every((name) => hidden.includes(join(folder, name))) ? [folder] : [];
   } catch {

@@ -3,7 +3,7 @@ import type { ServerSettings } from "../../config/settings.js";
 import { holds, tracePath } from "../../platform/paths.js";
 import { findProgram } from "../../platform/programs.js";
 import type { ServerFault } from "../../upstream/connector.js";
-import { pathsAmong } from "./exposure.js";
+import { pathsNamedBy } from "./exposure.js";
 import { filesOfProgram, systemFiles } from "./programs.js";
 import type { SandboxLists } from "./settings.js";
 
@@ -30,17 +30,10 @@ export function explainFailure(
     );
   if (!lists) return fault;
 
-  const shown = [
-    ...lists.read,
-    ...lists.write,
-    ...systemFiles(),
-    ...(program ? filesOfProgram(program, {}, () => false) : []),
-  ];
-  const unlisted = pathsAmong(server.args, server.cwd).filter(
-    (path) => !shown.some((each) => holds(tracePath(each).real, path)),
-  );
   const offline = !lists.network && FETCHES.test([basename(server.command), ...server.args].join(" "));
-  const named = [...new Set(unlisted)].slice(0, NAMED_PATHS).map((path) => JSON.stringify(path));
+  const named = unlistedPaths(server, lists, program)
+    .slice(0, NAMED_PATHS)
+    .map((path) => JSON.stringify(path));
   const lacks = [
     ...(offline ? [["has no network", 'Set "network": true in its sandbox.']] : []),
     ...(named.length > 0
@@ -54,4 +47,20 @@ export function explainFailure(
     );
   const where = "in a sandbox that has only what sandbox.read, sandbox.write and sandbox.network give it";
   return { ...fault, problem: `${fault.problem}, ${where}` };
+}
+
+function unlistedPaths(
+  { args, cwd }: ServerSettings,
+  { read, write }: SandboxLists,
+  program: string | undefined,
+): string[] {
+  try {
+    const own = program ? filesOfProgram(program, {}, () => false) : [];
+    const shown = [...read, ...write, ...systemFiles(), ...own].map((path) => tracePath(path).real);
+    const named = pathsNamedBy({ args, cwd, env: {} }).flatMap(({ real, exists }) => (exists ? real : []));
+    return [...new Set(named)].filter((path) => !shown.some((folder) => holds(folder, path)));
+  } catch {
+    // The start may have failed for want of file descriptors.
+    return [];
+  }
 }

@@ -5,7 +5,7 @@ import { statSync } from "node:fs";
 import { dirname } from "node:path";
 import { absolutePath } from "../../config/located.js";
 import type { ServerSettings, Settings } from "../../config/settings.js";
-import { holds, holdsFile, pathsInArgument, permits, tracePath } from "../../platform/paths.js";
+import { holds, holdsFile, pathsInArgument, permits, type TracedPath, tracePath } from "../../platform/paths.js";
 import { quote } from "../../protocol/errors.js";
 import { secretFile } from "../../secrets/secret.js";
 
@@ -75,23 +75,23 @@ export function exposuresOf(server: ServerSettings, files: readonly GuardedFile[
   });
 }
 
-/** The real paths that these arguments or values name. Most name none. */
-export function pathsAmong(texts: readonly string[], cwd = ""): string[] {
-  const words = texts.flatMap((text, index) => [
-    text,
-    // A value may be a list in JSON.
-    ...[...text.matchAll(/"([^"]+)"|'([^']+)'/g)].map(([, double, single]) => double ?? single ?? ""),
-    ...(RUNS_SCRIPT.test(texts[index - 1] ?? "") ? text.split(/\s+/) : []),
-  ]);
-  const traced = [...new Set(words.flatMap((word) => pathsInArgument(word)))].map((text) =>
-    tracePath(absolutePath(cwd, text)),
+/** The paths that a server's arguments and variables may name, whether or not they exist. */
+export function pathsNamedBy({ args, env, cwd = "" }: Pick<ServerSettings, "args" | "env" | "cwd">): TracedPath[] {
+  // What a caller fills in is a name below the text that comes before it.
+  const values = Object.values(env).map((parts) =>
+    parts.map((part) => (typeof part === "string" ? part : "<caller>")).join(""),
   );
-  return traced.flatMap(({ real, exists }) => (exists ? real : []));
+  const scripts = args.filter((_, index) => RUNS_SCRIPT.test(args[index - 1] ?? ""));
+  const texts = [...args, ...values, ...scripts.flatMap((script) => script.split(/\s+/))];
+  // A value may be a list in JSON.
+  const quoted = texts.flatMap((text) => text.match(/"[^"]+"|'[^']+'/g) ?? []).map((text) => text.slice(1, -1));
+  const paths = new Set([...texts, ...quoted].flatMap((text) => pathsInArgument(text)));
+  return [...paths].map((path) => tracePath(absolutePath(cwd, path)));
 }
 
-function pathsGivenTo({ args, env, cwd, explicitCwd }: ServerSettings): string[] {
-  const values = Object.values(env)
-    .filter((parts) => parts.every((part) => typeof part === "string"))
-    .map((parts) => parts.join(""));
-  return [...pathsAmong(args, cwd), ...pathsAmong(values, cwd), ...(cwd && explicitCwd ? [tracePath(cwd).real] : [])];
+function pathsGivenTo(server: ServerSettings): string[] {
+  const { cwd, explicitCwd } = server;
+  const named = [...pathsNamedBy(server), ...(cwd && explicitCwd ? [tracePath(cwd)] : [])];
+  // Most arguments are not paths at all.
+  return named.flatMap(({ real, exists }) => (exists ? real : []));
 }

@@ -1,4 +1,14 @@
-import { closeSync, constants, type FSWatcher, fstatSync, lstatSync, openSync, type Stats, watch } from "node:fs";
+import {
+  closeSync,
+  constants,
+  existsSync,
+  type FSWatcher,
+  fstatSync,
+  lstatSync,
+  openSync,
+  type Stats,
+  watch,
+} from "node:fs";
 import { dirname } from "node:path";
 import { lineageOf, tracePath } from "../../platform/paths.js";
 
@@ -38,7 +48,8 @@ export class ReplacedFiles {
     const held = new Map(traced.map(({ real }) => [real, this.#hold(real)]));
     const steps = traced.flatMap(({ real, links }) => [real, ...links.map(({ path }) => path)]).flatMap(lineageOf);
     const folders = new Map<string, Folder>();
-    for (const path of new Set(steps)) {
+    // For a missing folder, its own entry is enough.
+    for (const path of new Set(steps.filter((step) => existsSync(dirname(step))))) {
       const folder = folders.get(dirname(path)) ?? new Folder(dirname(path));
       folders.set(folder.path, folder);
       folder.entries.push([path, held.get(path) ?? identityAt(path)]);
@@ -119,7 +130,8 @@ function identity(stats: Stats): string {
 
 function identityAt(path: string): string | undefined {
   try {
-    return identity(lstatSync(path));
+    const stats = lstatSync(path, { throwIfNoEntry: false });
+    return stats && identity(stats);
   } catch {
     return undefined;
   }

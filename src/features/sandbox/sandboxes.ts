@@ -21,6 +21,8 @@ export function runsContainer({ command }: ServerSettings): boolean {
 export class Sandboxes {
   /** Why the default sandbox does not work here. It is found once, so that all workers of a server are alike. */
   problem: NoSandbox | undefined;
+  /** The last self-test of a sandbox that was asked for, if it failed. Each start tries again. */
+  readonly #failures = new WeakMap<Sandbox, NoSandbox>();
 
   /** `gaveWay` runs when the self-test finds that problem, before any server starts without its sandbox. */
   constructor(readonly gaveWay: () => void = () => {}) {
@@ -40,11 +42,13 @@ export class Sandboxes {
   async admit(server: ServerSettings, sandbox: Sandbox): Promise<string | undefined> {
     if (this.confines(server)) {
       try {
-        return await workingBubblewrap(sandbox.lists);
+        const bwrap = await workingBubblewrap(sandbox.lists);
+        this.#failures.delete(sandbox);
+        return bwrap;
       } catch (error) {
         if (!(error instanceof NoSandbox)) throw error;
-        if (!sandbox.byDefault) throw new StartError(unavailable(error));
-        this.#giveWay(error);
+        if (sandbox.byDefault) this.#giveWay(error);
+        else this.#failures.set(sandbox, error);
       }
     }
     const refusal = this.refusalOf(server);
@@ -52,12 +56,12 @@ export class Sandboxes {
     return undefined;
   }
 
-  /** Why a server may not start, as far as that is known without the self-test. */
+  /** Why a server may not start, as far as that is known without another self-test. */
   refusalOf(server: ServerSettings): ServerFault | undefined {
     const { sandbox } = server;
     if (!sandbox) return undefined;
     if (this.confines(server)) {
-      const found = this.problem && findBubblewrap();
+      const found = this.#failures.get(sandbox) ?? (this.problem && findBubblewrap());
       return found instanceof NoSandbox ? unavailable(found) : undefined;
     }
     const exposure = exposuresOf(server, sandbox.guarded, false).find(({ confidential }) => confidential);

@@ -140,7 +140,12 @@ export class Connection {
   #answered(id: Json | undefined, message: JsonObject): void {
     const reply = replyIn(message);
     if (reply?.kind === "error" && (id === undefined || id === "null"))
-      this.output.record("warn", "an error that names no request", reply.body.get("message") ?? "");
+      // After the handshake its message may quote a caller's text.
+      this.output.record(
+        "warn",
+        "an error that names no request",
+        reply.body.get(this.greeted ? "code" : "message") ?? "",
+      );
     else this.#take(ownNumber(id))?.settle(reply ?? this.#invalid("neither a result nor an error"));
   }
 

@@ -74,10 +74,13 @@ test.each([
   expect(all.plain.server.starts()).toHaveLength(1);
 });
 
-test("an error that names no request is shown to the operator", async () => {
+test("an error that names no request is logged by its code alone", async () => {
   const text = '{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"recursion limit exceeded"}}\n';
   await (await all.plain.client()).call("write", { text });
-  expect(await all.plain.logged({ line: /recursion limit/ })).toMatchObject({ level: "warn" });
+  expect(await all.plain.logged({ msg: "an error that names no request" })).toMatchObject({
+    level: "warn",
+    line: "-32700",
+  });
 });
 
 test("null where the schema allows none is left out, and any other null stays", async () => {

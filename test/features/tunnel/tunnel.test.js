@@ -15,6 +15,7 @@ import {
   startGateway,
   tempDir,
   waitUntilGone,
+  writeConfig,
 } from "../../support/index.js";
 import { loadSettings } from "../../support/settings.js";
 import { EDGE_CERTIFICATE, REMOTE_CALLER, standInEngine } from "../../support/tunnel.js";
@@ -235,8 +236,8 @@ test("on macOS, Tailscale's app is tried too, and told to act as a command", () 
 });
 test("doctor says whether the engine is found", async () => {
   const engine = await standInEngine("tailscale");
-  const doctor = async (env) =>
-    (await runGatehouse(["doctor"], { env: { GATEHOUSE_TUNNEL: "tailscale", ...env } })).stdout;
+  const config = writeConfig({ tunnel: "tailscale", sandbox: "off", mcpServers: { a: fixture() } });
+  const doctor = async (env) => (await runGatehouse(["doctor", "--config", config], { env })).stdout;
   expect(await doctor(engine.env)).toContain(join(engine.folder, "tailscale"));
   expect(await doctor({ PATH: "/nowhere" })).toMatch(/tailscale is not on the PATH.*Install/s);
 });
