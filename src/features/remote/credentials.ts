@@ -4,7 +4,7 @@ import { type Caller, NOBODY } from "../../protocol/caller.js";
 import { GatewayError, quote } from "../../protocol/errors.js";
 import { fillValues } from "../../upstream/caller-values.js";
 import { parseLine } from "../../upstream/dialects/server-lines.js";
-import { Masker } from "../../upstream/masker.js";
+import type { Masker, Secret } from "../../upstream/masker.js";
 import { maskerFor } from "../../upstream/server-secrets.js";
 import type { Challenge } from "./http/challenge.js";
 import type { Account } from "./oauth/account.js";
@@ -16,11 +16,10 @@ const SHORTEST_SECRET_SEGMENT = 20;
 /** The headers that get one request in. */
 export interface Credential {
   readonly headers: Readonly<Record<string, string>>;
-  /** For the log. */
+  /** Knows the secrets in the headers and the URL. */
   readonly masker: Masker;
-  /** These hide the secrets in the headers and the URL, where the server repeats them in a message or in other text. */
+  /** Hides them where a message of the server's repeats them. */
   mask(message: string): string;
-  maskText(text: string): string;
   /** After a 401. It gives another to try, if there is one, and rejects with a GatewayError if none can be had. */
   renew?(): Promise<Credential | undefined>;
   accepted?(): void;
@@ -67,16 +66,14 @@ export class HeaderCredentials implements Credentials {
     const key = JSON.stringify(headers);
     const latest = this.#latest.get(caller);
     if (latest?.key === key) return latest.credential;
-    const [masker, inUrl] = [maskerFor(this.server, headers, caller), maskerOfUrl(this.remote.url)];
-    const credential: Credential = {
-      headers,
-      masker,
-      mask(message) {
-        const hidden = inUrl.mask(message);
-        return masker.mask(hidden === message || parseLine(message)?.has("result") ? message : hidden);
-      },
-      maskText: (text) => masker.maskLine(inUrl.maskLine(text, text.length), Number.POSITIVE_INFINITY),
+    const { server } = this;
+    const inResults = maskerFor(server, headers, caller);
+    const masker = maskerFor({ ...server, secrets: [...server.secrets, ...keysIn(this.remote.url)] }, headers, caller);
+    const mask = (message: string): string => {
+      const masked = masker.mask(message);
+      return masked !== message && parseLine(message)?.has("result") ? inResults.mask(message) : masked;
     };
+    const credential = { headers, masker, mask };
     this.#latest.set(caller, { key, credential });
     return credential;
   }
@@ -156,8 +153,8 @@ export class AccountCredentials implements Credentials {
 }
 
 /** Some services put a key in the URL. It may as well be a project's name, so a result keeps it. */
-function maskerOfUrl(url: string): Masker {
+function keysIn(url: string): Secret[] {
   const { pathname, searchParams } = new URL(url);
   const segments = pathname.split("/").filter(({ length }) => length >= SHORTEST_SECRET_SEGMENT);
-  return new Masker([...segments, ...searchParams.values()].map((value) => ({ name: "url", value })));
+  return [...segments, ...searchParams.values()].map((value) => ({ name: "url", value }));
 }

@@ -23,7 +23,7 @@ export const remote: Feature = {
       200,
       Code.INTERNAL_ERROR,
       "gateway",
-      "Signing in again will not help. Ask the gateway's owner to check that server's credentials.",
+      "Your own token is not the cause. Ask the gateway's owner to check that server's credentials.",
     ),
     remote_login_required: entry(
       503,

@@ -320,6 +320,7 @@ export class Pool implements Upstream {
         if (this.#scheduler.connector !== connector) return;
         this.#scheduler.reset();
         this.health.clear();
+        for (const kind of KINDS) events.changed({ kind, params: JsonObject.EMPTY });
         this.#wake();
       },
     });

@@ -39,7 +39,7 @@ export class Scheduler {
   warm = false;
   /** Each principal's own, by `keyOf`. */
   readonly #groups = new Map<string, WorkerGroup>();
-  readonly #lists = new KeptLists();
+  #lists = new KeptLists();
   #secretsCheckedAt = 0;
 
   constructor(
@@ -151,8 +151,9 @@ export class Scheduler {
     for (const { caller } of from.#groups.values()) this.#carryOver(caller);
   }
 
-  /** Replaces every worker, and forgets the failures so far. */
+  /** Replaces every worker, and forgets their lists and the failures so far. */
   reset(): void {
+    this.#lists = new KeptLists();
     this.supervisor.retireAll();
     for (const group of [this.supervisor.common, ...this.#groups.values()]) {
       group.fault = undefined;

@@ -1,7 +1,7 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: the gateway fills these in.
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { beforeAll, describe, expect, test } from "vitest";
+import { beforeAll, describe, expect, test, vi } from "vitest";
 import { ALL_QUESTIONS, ERAS, fixture, onCleanUp, retryParams, startReplicas, tempDir } from "../../support/index.js";
 import { startIssuer } from "../../support/issuer.js";
 import { gatewayFor, reasonOf, remoteServer, serving, textOf } from "./setup.js";
@@ -49,13 +49,17 @@ describe("each caller's own secret", () => {
     expect(remote.requests.all()).toEqual([]);
   });
 
-  test("goes to the server or the worker, and a changed or removed file ends the session that had the old one", async () => {
+  test("goes to the server or the worker, and a changed or removed file takes effect", async () => {
     expect(await keysOf("ann")).toEqual(["Bearer key-ann", "key-ann"]);
     expect(await keysOf("bob")).toEqual(["Bearer key-bob", "key-bob"]);
     writeFileSync(join(keys, "ann"), "key-new");
     rmSync(join(keys, "bob"));
-    await remote.requests.waitForCount(2, { method: "DELETE" });
-    expect(await keysOf("ann")).toEqual(["Bearer key-new", "key-new"]);
+    await vi.waitFor(async () => expect(await keysOf("ann")).toEqual(["Bearer key-new", "key-new"]), 30_000);
+    const bob = await gateway.client("modern", { subject: "bob" });
+    await vi.waitFor(
+      async () => expect(reasonOf(await bob.call("far__echo"))).toEqual([403, "credential_missing"]),
+      30_000,
+    );
     expect(gateway.process.stderr).not.toMatch(/key-(ann|bob|new)/);
   });
 
@@ -71,6 +75,7 @@ describe("each caller's own secret", () => {
     await subscribed("key-first");
     writeFileSync(join(keys, "dan"), "key-second");
     expect((await subscribed("key-second")).message.params.uri).toBe("test://watched-resource");
+    await remote.requests.waitFor({ method: "DELETE", headers: { authorization: "Bearer key-first" } });
   });
 });
 
@@ -142,6 +147,24 @@ describe("token exchange", () => {
     expect(reasonOf(await client.call("modern__echo"))).toEqual([403, "credential_missing"]);
     issuer.answerExchange = undefined;
     expect(remotes.modern.requests.all()).toHaveLength(before);
+  });
+
+  test("the issuer's error is named, and a resource and Entra's grant can be asked for", async () => {
+    const resource = remotes.modern.url;
+    const tokenExchange = { ...issuer.tokenExchange, resource, grant: "on-behalf-of" };
+    const gateway = await gatewayFor({ far: { url: resource, tokenExchange } }, { config: { issuer: issuer.url } });
+    const token = await issuer.token({ sub: "eve", aud: gateway.url });
+    issuer.answerExchange = () => ({ error: "invalid_target", error_description: `Not for ${token}` });
+    const reply = await (await gateway.client("modern", { token })).call("far__echo");
+    issuer.answerExchange = undefined;
+    expect(reply.error.message).toContain("invalid_target");
+    expect((await gateway.log.waitFor({ error: "invalid_target" })).description).toBe("Not for [hidden]");
+    expect(issuer.exchanges.at(-1)).toMatchObject({
+      grant_type: "urn:ietf:params:oauth:grant-type:jwt-bearer",
+      requested_token_use: "on_behalf_of",
+      assertion: token,
+      resource,
+    });
   });
 
   test.each(ERAS)(

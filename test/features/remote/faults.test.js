@@ -73,7 +73,7 @@ describe.each(ERAS)("a %s server", (era) => {
     const error = (id) => ({ jsonrpc: "2.0", id, error: { code: -32000, message: "No such key: key-in-url" } });
     for (const status of [200, 500]) {
       onNextCall((response, id) => response.writeHead(status, JSON_TYPE).end(JSON.stringify(error(id))));
-      expect((await client.call("far__echo")).error.message).toBe("No such key: [hidden:url]");
+      expect((await client.call("far__echo")).error.message).toBe("No such key: [hidden:Url]");
     }
     expect(textOf(await client.call("far__echo", { text: "key-in-url" }))).toBe("key-in-url");
   });
@@ -138,7 +138,7 @@ test("a key that a server quotes as it refuses the handshake reaches no caller, 
   const far = { url: `${remote.url}/the-owners-key-in-the-path`, headers: { Authorization: "Bearer the-owners-key" } };
   const gateway = await gatewayFor({ far });
   const reply = await (await gateway.client()).call("far__echo");
-  expect(reply.error.message).toContain("Refused Bearer [hidden:Authorization] at /mcp/[hidden:url]");
+  expect(reply.error.message).toContain("Refused Bearer [hidden:Authorization] at /mcp/[hidden:Url]");
   const { stdout } = await runGatehouse(["status"], { home: gateway.home });
   expect(stdout).toContain("Refused");
   expect(reply.text + gateway.process.stderr + stdout).not.toMatch(/owners-key|in-the-path/);

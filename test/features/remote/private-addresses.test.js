@@ -1,34 +1,45 @@
-// No name is looked up and nothing leaves loopback. A "public" server is one that only the test's proxy knows.
-import { once } from "node:events";
-import { createServer } from "node:http";
+// No name is looked up and nothing leaves loopback: the resolver is a mock, and so is the one public host.
 import { beforeAll, expect, test, vi } from "vitest";
+import { authorize } from "../../../src/features/remote/oauth/client.ts";
 import { discover } from "../../../src/features/remote/oauth/discovery.ts";
 import { requireAllowed } from "../../../src/features/remote/oauth/guarded-fetch.ts";
-import { onCleanUp } from "../../support/index.js";
 import { protectedServer, startAuthority } from "./authority.js";
 
+/** What the public host answers, by path. */
+const pages = vi.hoisted(() => new Map());
+
 vi.mock("node:dns/promises", () => ({
-  async lookup(name) {
-    if (name === "public.test") throw new Error("Only the proxy knows it.");
-    return [name === "::1" ? { address: name, family: 6 } : { address: "127.0.0.1", family: 4 }];
-  },
+  lookup: async (name) => [{ address: name === "public.test" ? "11.0.0.1" : "127.0.0.1", family: 4 }],
 }));
 
-const PUBLIC_URL = "http://public.test/mcp";
+vi.mock("../../../src/config/proxy-agent.ts", async (original) => {
+  const { agentFor } = await original();
+  const request = async ({ path }) => {
+    const { statusCode = 200, headers = {}, json } = pages.get(path) ?? { statusCode: 404 };
+    return { statusCode, headers, body: { on() {}, text: async () => JSON.stringify(json) } };
+  };
+  return {
+    agentFor: (url, options) => (url.hostname === "127.0.0.1" ? agentFor(url, options) : { request, destroy() {} }),
+  };
+});
+
+const PUBLIC = "https://public.test";
+const RESOURCE_METADATA = "/.well-known/oauth-protected-resource/mcp";
+const ISSUER_METADATA = "/.well-known/oauth-authorization-server";
 const wanted = (url, issuer) => ({ url, headers: {}, issuer, resourceMetadata: undefined });
+const naming = (issuer) => ({ json: { resource: `${PUBLIC}/mcp`, authorization_servers: [issuer] } });
 let authority;
 let remote;
 
 beforeAll(async () => {
   authority = await startAuthority();
   remote = await protectedServer("modern", authority);
-  const pointer = `Bearer resource_metadata="${new URL("/metadata", remote.url)}"`;
-  const proxy = createServer((_, response) => response.writeHead(401, { "www-authenticate": pointer }).end());
-  await once(proxy.listen(0, "127.0.0.1"), "listening");
-  vi.stubEnv("http_proxy", `http://127.0.0.1:${proxy.address().port}`);
-  for (const name of ["no_proxy", "NO_PROXY"]) vi.stubEnv(name, "");
-  onCleanUp(() => vi.unstubAllEnvs() && proxy.close().closeAllConnections());
 });
+
+function publish(given) {
+  pages.clear();
+  for (const [path, page] of Object.entries(given)) pages.set(path, page);
+}
 
 test.each(["http://127.0.0.1", "http://localhost", "http://[::1]", "https://inside.test", "https://2130706433"])(
   "%s may be named by a private host, but not by a public one",
@@ -45,8 +56,29 @@ test("plain HTTP is refused beyond loopback, whoever names it", async () => {
   );
 });
 
-test("a public server cannot have its metadata fetched from a private address, and a private one can", async () => {
-  await expect(discover(wanted(PUBLIC_URL))).rejects.toThrow("private address");
+test.each([
+  ["a challenge", () => ({ "/mcp": { headers: { "www-authenticate": `Bearer resource_metadata="${remote.url}"` } } })],
+  ["a redirect", () => ({ [RESOURCE_METADATA]: { statusCode: 302, headers: { location: remote.url } } })],
+  ["its metadata", () => ({ [RESOURCE_METADATA]: naming(authority.url) })],
+  [
+    "its issuer's metadata",
+    () => ({
+      [RESOURCE_METADATA]: naming(PUBLIC),
+      [ISSUER_METADATA]: { json: { ...authority.metadata, issuer: PUBLIC } },
+    }),
+  ],
+])("a public server cannot lead to a private address by %s", async (_, given) => {
+  publish(given());
+  const begin = async () => authorize((await discover(wanted(`${PUBLIC}/mcp`))).authority, { id: "a" }, remote.url, []);
+  await expect(begin()).rejects.toThrow("private address");
   expect([remote.requests.all(), authority.requests.all()]).toEqual([[], []]);
-  expect((await discover(wanted(remote.url))).authority).toMatchObject({ allowPrivate: true, resource: remote.url });
+});
+
+test("a private issuer is used if oauth.issuer names it, or a private server does", async () => {
+  publish({ [RESOURCE_METADATA]: naming(authority.url) });
+  for (const asked of [wanted(`${PUBLIC}/mcp`, authority.url), wanted(remote.url)])
+    expect((await discover(asked)).authority).toMatchObject({
+      allowPrivate: true,
+      metadata: { issuer: authority.url },
+    });
 });

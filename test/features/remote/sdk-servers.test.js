@@ -123,12 +123,26 @@ describe("sessions with a legacy server", () => {
     expect(remotes.legacy.requests.all({ body: /"lost"/ })).toHaveLength(1);
   });
 
-  test("the one that has been idle longest makes room, and the rest end with the gateway", async () => {
+  test("a caller whose session was lost is told so once, after their next result", async () => {
+    remotes.legacy.sessions.delete(await sessionOf("dan"));
+    const client = await gateway.client("modern", { subject: "dan" });
+    const contents = [];
+    for (const text of ["first", "second"]) contents.push((await client.call("legacy__echo", { text })).result.content);
+    expect(contents.map((content) => content.map(({ text }) => text))).toEqual([
+      ["first", expect.stringMatching(/restart/i)],
+      ["second"],
+    ]);
+  });
+
+  test("none that is in use is ended to make room, and all end with the gateway", async () => {
     const remote = await remoteServer("legacy");
-    const small = await gatewayFor({ far: { url: remote.url } }, { config: { limits: { sessionsPerServer: 2 } } });
-    for (const subject of ["ann", "bob", "cat"]) await (await small.client("modern", { subject })).call("far__echo");
-    const { headers } = await remote.requests.waitFor({ method: "DELETE" });
-    expect(headers["mcp-session-id"]).toBe(remote.calls("echo")[0].headers["mcp-session-id"]);
+    const limits = { sessionsPerServer: 2, workerWait: "10ms" };
+    const small = await gatewayFor({ far: { url: remote.url } }, { config: { limits } });
+    const replies = [];
+    for (const subject of ["ann", "bob", "cat"])
+      replies.push(await (await small.client("modern", { subject })).call("far__echo"));
+    expect(replies.map(({ status }) => status)).toEqual([200, 200, 503]);
+    expect(replies[2].error.message).toContain("limits.sessionsPerServer");
     await small.stop();
     expect(remote.sessions.size).toBe(0);
   });

@@ -50,7 +50,7 @@ export async function remoteServer(era, options) {
 export const serving = (mcpServers, { config, env, ...options } = {}) => ({
   defaults: true,
   ...options,
-  config: { remoteServers: true, mcpServers, ...config },
+  config: { remoteServers: true, sandbox: "off", mcpServers, ...config },
   env: { ...NO_PROXIES, ...env },
 });
 

@@ -33,7 +33,9 @@ describe.each(ERAS)("a sign-in to a %s server", (era) => {
   test("is asked for by calls and by the verdict, until login has said who gets the account", async () => {
     expect(reasonOf(await client.call("far__echo"))).toEqual(LOGIN_REQUIRED);
     expect((await verdictOf(gateway)).text).toContain("gatehouse login far");
+    const stream = await client.listen({ toolsListChanged: true });
     const { code, url, stderr } = await logIn(gateway);
+    await stream.messages.waitFor({ method: "notifications/tools/list_changed" });
     expect([code, stderr]).toEqual([0, expect.stringContaining("alice, bob")]);
     expect(Object.fromEntries(url.searchParams)).toMatchObject({ resource: remote.url, scope: "read" });
     await echoes(client);
@@ -95,6 +97,7 @@ describe.each(ERAS)("a sign-in to a %s server", (era) => {
     for (const revokes of [true, false]) {
       await logIn(gateway);
       await echoes(client);
+      expect(await client.list("tools")).not.toEqual([]);
       authority.intercept = ({ response }) => !revokes && response.writeHead(500).end();
       const { code, stdout } = await runGatehouse(["logout", "far"], gateway);
       expect([code, stdout.includes("could not revoke"), authority.refresh.size]).toEqual([
@@ -102,6 +105,7 @@ describe.each(ERAS)("a sign-in to a %s server", (era) => {
         !revokes,
         revokes ? 0 : 1,
       ]);
+      expect((await client.request("tools/list")).text).not.toContain("far__echo");
       expect(reasonOf(await client.call("far__echo"))).toEqual(LOGIN_REQUIRED);
     }
     await gateway.stop();
@@ -112,11 +116,17 @@ describe.each(ERAS)("a sign-in to a %s server", (era) => {
 
 test("a token is renewed before it expires, and a refresh token that is not replaced is kept", async () => {
   const { authority, remote, gateway, client } = await setUp("modern");
-  authority.extra = { expires_in: "0.001", scope: null, id_token: "unreadable" };
+  const kept = "the-only-refresh-token";
+  authority.intercept = ({ form }) => {
+    authority.refresh.add(kept);
+    authority.extra = {
+      expires_in: "0.001",
+      scope: null,
+      id_token: "unreadable",
+      refresh_token: form.code ? kept : null,
+    };
+  };
   await logIn(gateway);
-  const [, kept] = authority.issued;
-  authority.extra = { ...authority.extra, refresh_token: null };
-  authority.intercept = () => void authority.refresh.add(kept);
   const refused = () => remote.requests.all().filter(({ response }) => response.statusCode === 401).length;
   const before = refused();
   for (let turn = 0; turn < 2; turn++) await echoes(client);

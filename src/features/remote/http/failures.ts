@@ -22,9 +22,10 @@ export function describeFailure({ response, target, credential }: HttpRequest): 
   if (response.namesEndpoint) return OLD_TRANSPORT.problem;
   if (overflow) return `sent more than limits.${overflow} allows`;
   if (response.refused) return `refused the gateway's credentials (${status})`;
-  if (target) return `redirects (${status}) to ${quote(credential.maskText(target.href))}, which is not followed`;
+  if (target)
+    return `redirects (${status}) to ${quote(credential.masker.maskLine(target.href, target.href.length))}, which is not followed`;
   if (status !== 0 && !succeeded)
-    return `answered with status ${status}${wordsIn(credential.maskText(response.errorBody))}`;
+    return `answered with status ${status}${wordsIn(credential.mask(response.errorBody))}`;
   if (failure !== undefined) return `broke off before it answered (${failure})`;
   return events ? "ended its stream with no answer" : `answered with status ${status}, but with no answer of MCP's`;
 }
@@ -69,7 +70,9 @@ export function faultOf(server: string, request: HttpRequest): ServerFault {
   const details = { remedy: remedy ?? NOTHING_RAN, retryAfterSeconds: 1 };
   return {
     problem,
-    remedy: remedy ?? CHECK_ENTRY,
+    remedy:
+      remedy ??
+      (request.response.refused ? `Check its \`headers\`, or run \`gatehouse login ${server}\`.` : CHECK_ENTRY),
     error: new GatewayError("server_unavailable", `The server ${quote(server)} ${problem}.`, details),
   };
 }

@@ -36,8 +36,6 @@ export class Account {
   #stopWatching: (() => void) | undefined;
   #refreshing: Promise<void> | undefined;
   #failure: { readonly error: GatewayError; readonly until: number } | undefined;
-  /** The access token that the server has refused. */
-  #refused: string | undefined;
   /** Refreshes after a refusal, since the server last took a token. */
   #vainRefreshes = 0;
   #restUntil = 0;
@@ -50,7 +48,7 @@ export class Account {
     if (!tokens?.refresh) return tokens?.access;
     const { access, renewAt = Number.POSITIVE_INFINITY, expiresAt = Number.POSITIVE_INFINITY } = tokens;
     const now = Date.now();
-    if (access === this.#refused || now >= expiresAt) return this.#refresh(access).then(() => this.#tokens()?.access);
+    if (now >= expiresAt) return this.#refresh(access).then(() => this.#tokens()?.access);
     if (now >= renewAt) this.#refresh(access).catch(() => {});
     return access;
   }
@@ -59,12 +57,8 @@ export class Account {
   async renew(refused: string | undefined): Promise<string | undefined> {
     const tokens = this.#tokens();
     if (!tokens || tokens.access !== refused) return tokens?.access;
-    if (!tokens.refresh) return undefined;
-    if (this.#refused !== refused) {
-      if (Date.now() < this.#restUntil) return undefined;
-      this.#refused = refused;
-    }
-    await this.#refresh(refused);
+    if (!tokens.refresh || (!this.#refreshing && Date.now() < this.#restUntil)) return undefined;
+    await this.#refresh(refused, true);
     const renewed = this.#tokens()?.access;
     return renewed === refused ? undefined : renewed;
   }
@@ -121,15 +115,14 @@ export class Account {
   }
 
   /** Calls that meet the same stale token share one refresh. */
-  #refresh(stale: string): Promise<void> {
+  #refresh(stale: string, refused = false): Promise<void> {
     const { server, log } = this.options;
     if (this.#failure && performance.now() < this.#failure.until) return Promise.reject(this.#failure.error);
     this.#refreshing ??= this.#underLease(() => this.#exchange(stale))
       .then(
         () => {
           this.#adopt();
-          if (this.#refused !== stale) return;
-          this.#refused = undefined;
+          if (!refused) return;
           this.#restUntil = Date.now() + Math.min(FIRST_REST_MS * 2 ** this.#vainRefreshes++, LONGEST_REST_MS);
         },
         (cause: unknown) => {
@@ -158,7 +151,7 @@ export class Account {
       return undefined;
     });
     await records.signIns
-      .update(server, (current) => (current?.id === signIn.id ? { ...signIn, tokens } : undefined))
+      .update(server, (current) => (current?.id === signIn.id ? { ...signIn, tokens } : undefined), { insist: true })
       .catch((error: unknown) => log.warn({ cause: messageOf(error) }, "the server's new token is not stored yet"));
     // The owner signed out meanwhile, and could revoke only the old tokens.
     if (tokens && !records.signIns.peek(server)) await revoke(signIn.authority, client, tokens).catch(() => {});

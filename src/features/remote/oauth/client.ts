@@ -11,8 +11,8 @@ import { fetchNamed, requireAllowed, type Sending } from "./guarded-fetch.js";
 
 /** Errors after which the same request may succeed. */
 const PASSING_ERRORS = ["server_error", "temporarily_unavailable", "slow_down"];
-/** In the order of preference. */
-const AUTH_METHODS = ["none", "client_secret_basic", "client_secret_post"] as const;
+/** In the order of preference. Python's SDK offers the last, and then looks for the client in the body all the same. */
+const AUTH_METHODS = ["none", "client_secret_post", "client_secret_basic"] as const;
 /** A token is renewed this long before it expires, or after half of a shorter life. */
 const MARGIN_MS = 30_000;
 
@@ -80,7 +80,8 @@ export async function register(authority: Authority, redirectUri: string, scopes
   };
   const response = await oauth.dynamicClientRegistrationRequest(serverOf(authority), asked, optionsFor(authority));
   const given = await read(response, registrationSchema, "to register the gateway", []);
-  return { id: given.client_id, secret: given.client_secret, method: given.token_endpoint_auth_method };
+  const { client_id: id, client_secret: secret, token_endpoint_auth_method: granted } = given;
+  return { id, secret, method: granted ?? (method === "none" ? undefined : method) };
 }
 
 /** Gives the URL at which the owner signs in. */

@@ -3,7 +3,13 @@
 import { sameIssuer } from "../../../config/addresses.js";
 import { Sealer } from "../../../secrets/seal.js";
 import type { Secrets } from "../../../secrets/secret.js";
-import { type Entry, type Ledger, lastingKind, type RecordKind } from "../../../storage/ledger/ledger.js";
+import {
+  type Entry,
+  type Ledger,
+  lastingKind,
+  type RecordKind,
+  type WriteOptions,
+} from "../../../storage/ledger/ledger.js";
 import type { RemoteSettings } from "../settings.js";
 import type { Client, Tokens } from "./client.js";
 import type { Authority } from "./discovery.js";
@@ -69,11 +75,12 @@ export class SealedRecords<T> {
     return this.#open(name, await this.ledger.get(this.#kind, name));
   }
 
-  /**
-   * `edit` gives the new value, null to remove it, or undefined to leave it. The change holds in this process even if
-   * the call rejects, and is written when the store is back.
-   */
-  async update(name: string, edit: (current: T | undefined) => T | null | undefined): Promise<void> {
+  /** `edit` gives the new value, null to remove it, or undefined to leave it. */
+  async update(
+    name: string,
+    edit: (current: T | undefined) => T | null | undefined,
+    options?: WriteOptions,
+  ): Promise<void> {
     await this.ledger.update(
       this.#kind,
       name,
@@ -83,7 +90,7 @@ export class SealedRecords<T> {
         const sealed = this.#sealer.seal(value, [this.#kind.name, name], Number.POSITIVE_INFINITY);
         return { value: { version: VERSION, sealed } };
       },
-      { insist: true },
+      options,
     );
   }
 
