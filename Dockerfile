@@ -1,16 +1,15 @@
 # docker build -t gatehouse .                            the gateway alone, to build your server's image on
 # docker build -t gatehouse-example --target example .   with the example server in it
-ARG BASE=node:22-bookworm-slim
+ARG BASE=node:24-bookworm-slim
 
 FROM ${BASE} AS build
 WORKDIR /app
 COPY package.json package-lock.json .npmrc ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
 COPY tsconfig*.json ./
-COPY scripts/build.mjs scripts/
-COPY scripts/build scripts/build
+COPY scripts scripts
 COPY src src
-RUN npm run build && npm prune --omit=dev --ignore-scripts --no-audit --no-fund
+RUN npm run prepare
 RUN chmod +x dist/cli/main.js && mkdir bin && ln -s ../dist/cli/main.js bin/gatehouse
 
 FROM ${BASE} AS gateway
@@ -18,7 +17,6 @@ FROM ${BASE} AS gateway
 # bubblewrap is for --sandbox; deploy/README.md says what the container must then allow.
 RUN apt-get update && apt-get install --yes --no-install-recommends tini bubblewrap && rm -rf /var/lib/apt/lists/*
 WORKDIR /app
-COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/dist dist
 COPY --from=build /app/bin bin
 COPY package.json LICENSE ./
