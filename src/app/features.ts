@@ -11,6 +11,7 @@ import { remote } from "../features/remote/index.js";
 import { results } from "../features/results/index.js";
 import { sandbox } from "../features/sandbox/index.js";
 import { search } from "../features/search/index.js";
+import { service } from "../features/service/index.js";
 import { sse } from "../features/sse/index.js";
 import { status } from "../features/status/index.js";
 import { tracing } from "../features/tracing/index.js";
@@ -40,6 +41,7 @@ export const FEATURES: readonly Feature[] = [
   sse,
   status,
   check,
+  service,
   troubleshooting,
 ];
 

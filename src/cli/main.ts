@@ -51,6 +51,7 @@ const cli: Cli = {
     await command.parseAsync(rest, { from: "user" });
   },
   launcher: async () => FEATURES.find(({ launcher }) => launcher)?.launcher?.(),
+  serve: async (sources) => (await import("./serve.js")).serve(sources),
   diagnose: async (settings) => (await Promise.all(FEATURES.map(({ diagnose }) => diagnose?.(settings) ?? []))).flat(),
 };
 
@@ -81,8 +82,7 @@ function addSubcommand(command: Command): void {
 
 async function addServing(): Promise<void> {
   addSettingFlags(program, SCHEMA).action(async () => {
-    const { serve } = await import("./serve.js");
-    await serve({ schema: SCHEMA, flags: givenFlags(program, SCHEMA), command: serverCommand, env: process.env });
+    await cli.serve({ schema: SCHEMA, flags: givenFlags(program, SCHEMA), command: serverCommand, env: process.env });
   });
   const at = serverCommandAt(program, words);
   const first = words[at] ?? "--";

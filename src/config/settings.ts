@@ -128,6 +128,8 @@ export interface Settings extends Omit<Checked<typeof coreKeys & OfFeatures<"key
   readonly secretFiles: readonly string[];
   /** The files that features append to. No server may open them. */
   readonly logFiles: readonly string[];
+  /** Whether a service manager runs this gateway, so that nobody reads its standard error. */
+  readonly isService?: boolean;
   readonly watch: boolean;
   /** True when the servers come from `mcpServers` and `/mcp` merges them; false for one command. */
   readonly mergesServers: boolean;

@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import type { Logger } from "pino";
 import type { Authenticator } from "../auth/tokens/authenticator.js";
 import type { HopSender } from "../cluster/hop-sender.js";
+import type { Sources } from "../config/layers.js";
 import type { Schema } from "../config/schema.js";
 import type { Settings } from "../config/settings.js";
 import type { Gateway } from "../gateway/gateway.js";
@@ -52,6 +53,8 @@ export interface Cli {
   run(words: readonly [name: string, ...rest: string[]]): Promise<void>;
   /** Confines a server that the command starts itself, as a gateway would. */
   launcher(): Promise<Launcher | undefined>;
+  /** Runs a gateway until a signal stops it, as bare `gatehouse` does. */
+  serve(sources: Sources): Promise<void>;
   /** What all the features find with these settings. */
   diagnose(settings: Settings): Promise<Finding[]>;
 }

@@ -72,6 +72,7 @@ export async function listen(app: FastifyInstance, host: string, port: number, f
       throw new SetupError(`port ${port} on ${host} is in use. Stop what is using it, or choose another with ${flag}.`);
     throw new SetupError(
       `cannot listen on ${host}, port ${port} (${code ?? messageOf(error)}). Check the address, and ${flag}.`,
+      { cause: error },
     );
   }
   return (app.server.address() as AddressInfo).port;

@@ -1,4 +1,4 @@
-// A gateway that serves the home's file keeps its log and its audit log in the home, for `logs` and `history`.
+// The service, and any gateway that serves the home's file, keeps its logs in the home, for `logs` and `history`.
 import { existsSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { homeConfigFile } from "../config/located.js";
@@ -13,8 +13,8 @@ export function homeLogFile(home: string, name: "gatehouse" | "audit"): string {
   return join(home, "logs", `${name}.jsonl`);
 }
 
-export function keepsHomeLogs({ home, configFile }: Pick<Settings, "home" | "configFile">): boolean {
-  return configFile !== undefined && sameFile(configFile, homeConfigFile(home));
+export function keepsHomeLogs({ home, configFile, isService }: Settings): boolean {
+  return isService || (configFile !== undefined && sameFile(configFile, homeConfigFile(home)));
 }
 
 /** Makes room for a new file at `path`, and drops the oldest. */

@@ -1,88 +1,105 @@
-// The package as a user gets it, far from the checkout, and the service files that start it.
-import { chmodSync, cpSync, existsSync, mkdirSync, readdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
+// The package as an ordinary user gets it, far from the checkout.
+import { chmodSync, cpSync, mkdirSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import {
-  followJsonLines,
   freePort,
   get,
+  modernClient,
   projectPath,
+  runProcess,
   startProcess,
   tempDir,
   waitUntilGone,
-  writeConfig,
 } from "../support/index.js";
-import { copyFiles, expectToAdd, projectFiles, QUIET_NPM } from "./checkout.js";
+import { makeRepository, makeTarball, ordinaryUser, USER_ID } from "./ordinary-user.js";
 import { run } from "./programs.js";
 
-const EXAMPLE = { command: process.execPath, args: [projectPath("examples/server.mjs")] };
 const WARNING = /EBADENGINE|deprecat|ExperimentalWarning/i;
-const packages = {};
-let home;
-let gatehouse;
-let installOutput;
+const SLOW = { timeout: 400_000 };
+let tarball;
+/** A project that depends on the package. */
+let project;
+let installed;
 
 beforeAll(async () => {
-  const source = tempDir();
-  home = tempDir();
-  copyFiles(await projectFiles(), source);
-  const author = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"];
-  for (const args of [["init"], ["add", "."], [...author, "commit", "-m", "Copy"]])
-    await run("git", args, { cwd: source });
-  symlinkSync(projectPath("node_modules"), join(source, "node_modules"));
-  const { stdout } = await run("npm", ["pack", "--silent", "--pack-destination", home], { cwd: source });
-  packages["the tarball"] = `file:${join(home, stdout.trim())}`;
-  packages["a git URL"] = `git+file://${source}`;
+  [tarball, project] = [await makeTarball(), tempDir()];
+  await run("npm", ["install", "--offline", "--prefix", project, tarball]);
+  installed = join(project, "node_modules/mcp-gatehouse");
+}, 120_000);
 
-  // A user's install has no lockfile, and takes the newest versions. This one asks for them, and fills npm's cache.
-  const env = { ...QUIET_NPM, npm_config_prefer_offline: "false" };
-  const args = ["install", "--global", "--prefix", join(home, ".local"), packages["the tarball"]];
-  installOutput = (await run("npm", args, { cwd: home, env })).stderr;
-  gatehouse = join(home, ".local/bin/gatehouse");
-}, 300_000);
-
-/** The variables that put a release of Node, and its npm, in the place of ours. */
-function onNode(version) {
-  const bin = projectPath(`.cache/node-${version}/bin`);
-  if (!existsSync(bin)) throw new Error(`Node ${version} is missing. .ci/install-tools installs it.`);
-  const ours = Object.keys(process.env).filter((name) => /^npm_(?!config_(registry|userconfig)$)/.test(name));
-  return { ...Object.fromEntries(ours.map((name) => [name, undefined])), PATH: `${bin}:${process.env.PATH}` };
+function withServer(home) {
+  for (const path of ["server", "server.mjs"])
+    cpSync(projectPath(`test/fixtures/${path}`), join(home, "servers", path), { recursive: true });
 }
 
-/** A cache that shares npm's downloads, but holds nothing that npx has installed before. */
-async function freshNpxCache() {
-  const [cache, { stdout }] = [tempDir(), await run("npm", ["config", "get", "cache"])];
-  symlinkSync(join(stdout.trim(), "_cacache"), join(cache, "_cacache"));
-  return cache;
-}
-
-test("the tarball installs with no warning, and its command serves a call and its OpenAPI document", async () => {
-  expect(installOutput).not.toMatch(WARNING);
-  const port = await freePort();
-  const options = { cwd: tempDir(), env: { GATEHOUSE_HOME: tempDir(), GATEHOUSE_PORT: port } };
-  const { stdout } = await run(gatehouse, ["token", "--subject", "ann"], options);
-  await expectToAdd(startProcess(gatehouse, ["--", EXAMPLE.command, ...EXAMPLE.args], options), stdout.trim());
-  expect((await get(`http://127.0.0.1:${port}/openapi.json`)).json.openapi).toMatch(/^3\.1/);
-});
-
-// A git URL takes a build each time, and Node 22 comes with the same major release of npm as 20.
-test.each([
-  [20, "the tarball"],
-  [22, "the tarball"],
-  [24, "the tarball"],
-  [20, "a git URL"],
-  [24, "a git URL"],
-])("on Node %i, npx on %s serves a call with no warning", { timeout: 300_000 }, async (version, way) => {
-  const npm = { ...onNode(version), ...QUIET_NPM, npm_config_cache: await freshNpxCache() };
-  const options = { cwd: tempDir(), env: { ...npm, GATEHOUSE_HOME: tempDir(), GATEHOUSE_PORT: await freePort() } };
-  const { stdout, stderr } = await run("npx", ["--yes", packages[way], "token", "--subject", "ann"], options);
-  const running = startProcess("npx", ["--yes", packages[way], "--", EXAMPLE.command, ...EXAMPLE.args], options);
-  await expectToAdd(running, stdout.trim());
-  // The gateway outlives npx for a moment, and writes its compile cache as it ends.
+/** Has the user serve a call with `command`, and gives all that it wrote to standard error. */
+async function expectToServe(user, command) {
+  const env = { GATEHOUSE_PORT: await freePort() };
+  const origin = `http://127.0.0.1:${env.GATEHOUSE_PORT}`;
+  const running = startProcess(
+    "env",
+    user.words([...command, "--", "node", "servers/server.mjs", "--dialect", "modern"], env),
+  );
   const { pid } = await running.log.waitFor({ msg: "listening" });
+  const { stdout, stderr } = await user.run([...command, "token", "--subject", "ann"], env);
+  const add = (token) => modernClient(`${origin}/mcp`, { token }).call("add", { a: 2, b: 3 });
+  expect([(await add(stdout.trim())).value, (await add()).status]).toEqual([{ sum: 5 }, 401]);
+  expect((await get(`${origin}/openapi.json`)).json.openapi).toMatch(/^3\.1/);
+  // The gateway outlives npx for a moment, and writes its compile cache as it ends.
   await running.stop();
   await waitUntilGone(pid);
-  expect(stderr + running.stderr).not.toMatch(WARNING);
+  return stderr + running.stderr;
+}
+
+test.each([20, 22, 24])(
+  "on Node %i, the tarball serves a call through npx and once installed, with no warning",
+  SLOW,
+  async (version) => {
+    const user = await ordinaryUser(version, withServer);
+    expect(await expectToServe(user, ["npx", "--yes", `file:${tarball}`])).not.toMatch(WARNING);
+    const { stderr } = await user.run(["npm", "install", "--global", tarball]);
+    expect(stderr + (await expectToServe(user, ["gatehouse"]))).not.toMatch(WARNING);
+  },
+);
+
+// Each of these builds the package. Node 20 comes with npm 10, and Node 24 with npm 11.
+test.each([20, 24])(
+  "on Node %i, npm install --global of a git URL gives a command that serves a call",
+  SLOW,
+  async (version) => {
+    const [user, repository] = [await ordinaryUser(version, withServer), await makeRepository()];
+    await run("chown", ["-R", USER_ID, repository]);
+    await user.run(["npm", "install", "--global", `git+file://${repository}`]);
+    await expectToServe(user, ["gatehouse"]);
+  },
+);
+
+test("an install is one package of at most 20 MB, with source maps and the licence of each package in it", async () => {
+  expect(readdirSync(join(project, "node_modules")).filter((name) => !name.startsWith("."))).toEqual(["mcp-gatehouse"]);
+  expect(Number.parseInt((await run("du", ["-sB1", installed])).stdout, 10)).toBeLessThan(20e6);
+  const { sources } = JSON.parse(readFileSync(join(installed, "dist/cli/main.js.map")));
+  expect(readFileSync(join(installed, "dist/cli", sources.at(-1)), "utf8")).toContain("#!/usr/bin/env node");
+  const notices = readFileSync(join(installed, "dist/THIRD-PARTY-NOTICES.txt"), "utf8");
+  for (const name of ["fastify", "undici", "preact", "quickjs-wasi"])
+    expect(notices).toMatch(new RegExp(`^${name} \\d.*\\(MIT\\)\\n\\n(?!By )`, "m"));
+});
+
+test("the manual's example compiles against the package's types, and a misspelt option does not", async () => {
+  const [, example] = /```ts\n(.*?)```/s.exec(readFileSync(projectPath("docs/library.md"), "utf8"));
+  const mistakes = ["prot: 1", "login: {}"].map(
+    (option) => `// @ts-expect-error\nawait startGateway({ ${option} });\n`,
+  );
+  writeFileSync(
+    join(project, "program.mts"),
+    [example, "await startGateway({ login: true });\n", ...mistakes].join(""),
+  );
+  const types = ["--typeRoots", projectPath("node_modules/@types"), "--types", "node"];
+  const flags = ["--noEmit", "--strict", "--module", "nodenext", ...types, "program.mts"];
+  expect(await runProcess(projectPath("node_modules/.bin/tsc"), flags, { cwd: project })).toMatchObject({
+    code: 0,
+    stdout: "",
+  });
 });
 
 describe.each([22, 24])("on Node %i, the compile cache", (version) => {
@@ -92,7 +109,9 @@ describe.each([22, 24])("on Node %i, the compile cache", (version) => {
     const cache = join(root, "home/compile-cache");
     mkdirSync(dirname(cache), { mode: 0o700 });
     prepare?.(cache, temp);
-    await run(gatehouse, ["--version"], { env: { ...onNode(version), GATEHOUSE_HOME: dirname(cache), TMPDIR: temp } });
+    await run(projectPath(`.cache/node-${version}/bin/node`), [join(installed, "dist/cli/main.js"), "--version"], {
+      env: { GATEHOUSE_HOME: dirname(cache), TMPDIR: temp },
+    });
     const files = (folder) => readdirSync(folder, { recursive: true, withFileTypes: true }).filter((it) => it.isFile());
     return { cache, inHome: files(root).length, elsewhere: files(temp).length };
   }
@@ -109,57 +128,4 @@ describe.each([22, 24])("on Node %i, the compile cache", (version) => {
   ])("is not used when %s", async (_case, prepare) => {
     expect(await filesLeft(prepare)).toMatchObject({ inHome: 0, elsewhere: 0 });
   });
-});
-
-/** Writes the configuration that both service files name, and gives a token for it. */
-async function configureHome() {
-  mkdirSync(join(home, ".gatehouse"), { recursive: true });
-  const config = { port: await freePort(), mcpServers: { example: EXAMPLE } };
-  const path = writeConfig(config, join(home, ".gatehouse/config.json"));
-  const args = ["token", "--subject", "ann", "--config", path];
-  return (await run(gatehouse, args, { env: { HOME: home } })).stdout.trim();
-}
-
-const withNode = (path) => `${path}:${dirname(process.execPath)}`;
-
-test("systemd accepts the unit, and its commands serve, reload and stop", async () => {
-  const folder = tempDir();
-  cpSync(projectPath("deploy/gatehouse.service"), join(folder, "gatehouse.service"));
-  const options = { cwd: folder, env: { XDG_RUNTIME_DIR: tempDir() } };
-  // It only warns of a key or a value that it cannot read.
-  expect((await run("systemd-analyze", ["--user", "verify", "./gatehouse.service"], options)).stderr).not.toContain(
-    "gatehouse.service",
-  );
-
-  const unit = readFileSync(join(folder, "gatehouse.service"), "utf8");
-  const setting = (key) => new RegExp(`^${key}=(.*)`, "m").exec(unit)[1].replaceAll("%h", home);
-  const token = await configureHome();
-  const [command, ...args] = setting("ExecStart").split(" ");
-  const running = startProcess(command, args, { env: { HOME: home, PATH: withNode(setting("Environment=PATH")) } });
-  await expectToAdd(running, token, "example__add");
-  const reloaded = running.log.next({ msg: /reload|configuration/ });
-  await run("sh", ["-c", setting("ExecReload")], { env: { MAINPID: running.pid } });
-  await reloaded;
-  expect((await running.stop()).code).toBe(0);
-
-  writeConfig("not JSON", join(home, ".gatehouse/config.json"));
-  const broken = startProcess(gatehouse, args.slice(1), { env: { HOME: home } });
-  expect(String((await broken.exited).code)).toBe(setting("RestartPreventExitStatus"));
-});
-
-test("the launchd agent is a property list, and its command serves", async () => {
-  const binary = join(tempDir(), "agent.plist");
-  await run("plistutil", ["-i", projectPath("deploy/gatehouse.plist"), "-f", "bin", "-o", binary]);
-  const { stdout } = await run("plistutil", ["-i", binary, "-f", "xml"]);
-  const [, list] = /<key>ProgramArguments<\/key>\s*<array>(.*?)<\/array>/s.exec(stdout);
-  const [command, ...args] = [...list.matchAll(/<string>(.*)<\/string>/g)].map(([, text]) =>
-    text.replaceAll("&gt;", ">"),
-  );
-
-  const token = await configureHome();
-  mkdirSync(join(home, "Library/Logs"), { recursive: true });
-  const log = followJsonLines(join(home, "Library/Logs/gatehouse.log"));
-  const running = startProcess(command, args, { env: { HOME: home, PATH: withNode("/usr/bin:/bin") } });
-  await expectToAdd({ log }, token, "example__add");
-  expect((await running.stop()).code).toBe(0);
 });
