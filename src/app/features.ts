@@ -11,6 +11,7 @@ import { remote } from "../features/remote/index.js";
 import { results } from "../features/results/index.js";
 import { sandbox } from "../features/sandbox/index.js";
 import { search } from "../features/search/index.js";
+import { servers } from "../features/servers/index.js";
 import { service } from "../features/service/index.js";
 import { sse } from "../features/sse/index.js";
 import { status } from "../features/status/index.js";
@@ -30,6 +31,7 @@ export const FEATURES: readonly Feature[] = [
   metrics,
   tunnel,
   login,
+  servers,
   sandbox,
   remote,
   pins,

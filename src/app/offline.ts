@@ -8,6 +8,7 @@ import { Events } from "../owner/events.js";
 import { requirePrivateHome } from "../platform/private-folder.js";
 import { loadSecrets } from "../secrets/secret.js";
 import { openStorage } from "../storage/storage.js";
+import type { ConnectorFactory } from "../upstream/connector.js";
 import { FEATURES } from "./features.js";
 import { Lifetime } from "./lifetime.js";
 
@@ -29,8 +30,13 @@ export const offline: Cli["offline"] = async (settings, work) => {
     };
     const actions = new ActionTable(host.events);
     actions.add(accessActions(host));
-    for (const feature of FEATURES) actions.add(lifetime.own(await feature.offline?.(host))?.actions ?? {});
-    return await work(actions.as("command"));
+    const connectors: ConnectorFactory[] = [];
+    for (const feature of FEATURES) {
+      const extension = lifetime.own(await feature.offline?.(host));
+      actions.add(extension?.actions ?? {});
+      if (extension?.connector) connectors.push(extension.connector);
+    }
+    return await work(actions.as("command"), connectors);
   } finally {
     await lifetime.close();
   }

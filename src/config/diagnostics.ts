@@ -41,6 +41,10 @@ export class Diagnostics {
     return [...this.#notices];
   }
 
+  get mistakes(): Mistake[] {
+    return [...this.#errors.values()];
+  }
+
   get failed(): boolean {
     return this.#errors.size > 0;
   }
@@ -57,7 +61,7 @@ export class Diagnostics {
 
   toError(): SettingsError {
     const heading = this.#errors.size > 1 ? [`The settings have ${this.#errors.size} errors.`] : [];
-    return new SettingsError([...heading, ...this.#errors.keys()].join("\n  "), [...this.#errors.values()]);
+    return new SettingsError([...heading, ...this.#errors.keys()].join("\n  "), this.mistakes);
   }
 }
 

@@ -76,10 +76,12 @@ function remove(text: string, member: Node): string {
   const first = lineStart(rest, start);
   const [after = "", lineEnd] = /^[ \t]*(\r\n?|\n)?/.exec(rest.slice(end)) ?? [];
   const before = rest.slice(first, start);
-  let cut: string;
-  if (before.trim() !== "") cut = splice(rest, first + before.trimEnd().length, end);
-  else if (lineEnd) cut = splice(rest, first, end + after.length);
-  else cut = splice(rest, start, end + after.length);
+  const isAlone = before.trim() === "" && lineEnd !== undefined;
+  const isFirst = before.trim() === "" || (!previous && !lineEnd);
+  // Its line goes with it if it had one to itself, and otherwise the spaces on one side.
+  const cut = isFirst
+    ? splice(rest, isAlone ? first : start, end + after.length)
+    : splice(rest, first + before.trimEnd().length, end);
   // A file that had no trailing comma is left with none.
   const trailing = own === undefined && previous ? commaAfter(text, previous) : undefined;
   return trailing === undefined ? cut : splice(cut, trailing, trailing + 1);

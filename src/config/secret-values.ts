@@ -7,13 +7,14 @@ import type { ServerSecret } from "./settings.js";
 /** What leads the credential in an Authorization header. */
 const SCHEME = /^(bearer|basic|token|apikey) +(?=\S)/i;
 /** A value that is filled in later, in our words or a client's. */
-const REFERENCE = /\$\{(?![^{}]*:-[^{}])|\{(env|file):|^(\w+ )?(\$[A-Z_][A-Z\d_]*|%\w+%)$/;
+const REFERENCE = /(?<!\$)\$\{(?![^{}]*:-[^{}])|\{(env|file):|^(\w+ )?(\$[A-Z_][A-Z\d_]*|%\w+%)$/;
 
 /** Secrets that stand inside a longer text. Each pattern has the text before the secret, and then the secret. */
 const EMBEDDED = [
   /(:\/\/[^\s/:@]*:)([^\s/@]+)(?=@)/g,
   /((?:^|[?&; ])[\w-]{0,64}(?:key|token|secret|password)=)([^\s&;#]+)/gi,
   /(^[\w-]{0,64}(?:authorization|key|token|secret): *(?:[a-z]+ +)?)(\S+)$/gi,
+  /(^https?:\/\/[^?#]*\/)([\w=-]{32,})(?=[/?]|$)/g,
   /(\bBearer +)([\w.~+/=-]{8,})/g,
   /(^|[\s=/])((?:sk|gh[opsu]|github_pat|glpat|xox[abp])[-_][\w-]{16,})/g,
 ];

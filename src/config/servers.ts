@@ -184,6 +184,7 @@ function loneEntry([command = "", ...args]: readonly string[]): Entry {
     isRemote: false,
     project: undefined,
     leftOut: undefined,
+    mistakes: [],
   };
 }
 

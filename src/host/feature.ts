@@ -31,7 +31,7 @@ export interface Feature {
   enabled?(settings: Settings): boolean;
   /** Runs before the gateway listens. */
   start?(host: Host): Promise<Extension>;
-  /** Runs for a command that finds no gateway. Only the `actions` and `close` of what it gives are used. */
+  /** Runs for a command that finds no gateway. Of what it gives, `actions`, `connector` and `close` are used. */
   offline?(host: OfflineHost): Promise<Extension>;
   /** Confines the servers that a command starts with no gateway. */
   launcher?(): Promise<Launcher>;

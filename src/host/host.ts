@@ -10,6 +10,7 @@ import type { PublicServer } from "../http/public-server.js";
 import type { ActionContext, Actions, ActionTable, OwnerClient } from "../owner/actions.js";
 import type { Health } from "../owner/health.js";
 import type { Store } from "../storage/store.js";
+import type { ConnectorFactory } from "../upstream/connector.js";
 import type { Launcher } from "../upstream/stdio/confinement.js";
 import type { Extension, Finding } from "./feature.js";
 
@@ -44,10 +45,10 @@ export interface Cli {
   acceptServerCommand(command: Command): void;
   /** That server's command. It is known once the subcommand's action runs. */
   readonly serverCommand: readonly string[];
-  /** Lends `work` the actions that need no running gateway. */
+  /** Lends `work` the actions that need no running gateway, and the ways to reach servers that are no command. */
   offline<Known extends Actions, Result>(
     settings: Settings,
-    work: (owner: OwnerClient<Known>) => Promise<Result>,
+    work: (owner: OwnerClient<Known>, connectors: readonly ConnectorFactory[]) => Promise<Result>,
   ): Promise<Result>;
   /** Runs another subcommand, such as `["login", name]`, which may be another feature's. */
   run(words: readonly [name: string, ...rest: string[]]): Promise<void>;

@@ -11,6 +11,7 @@ test.each([
   ['{ "a": 1 /* kept */ }', ["a"], 2, '{ "a": 2 /* kept */ }'],
   ['{\n  "a": 1, // one\n  // two\n  "b": 2\n}', ["b"], undefined, '{\n  "a": 1 // one\n  // two\n}'],
   ['{\n  "a": 1,\n  // two\n  "b": 2,\n}', ["a"], undefined, '{\n  // two\n  "b": 2,\n}'],
+  ['{ "a": ["x", "y"] }', ["a", 0], undefined, '{ "a": ["y"] }'],
   ['{ "a": 1, "b": 2, "c": 3 }', ["b"], undefined, '{ "a": 1, "c": 3 }'],
 ])("%j with %j set to %j keeps the rest", (text, path, value, expected) => {
   expect(editJson(text, path, value)).toBe(expected);

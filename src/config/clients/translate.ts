@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import { quote } from "../../protocol/errors.js";
-import type { Diagnostics } from "../diagnostics.js";
+import type { Diagnostics, Mistake } from "../diagnostics.js";
 import { check } from "../fields.js";
 import { isRecord, type Located, type Path } from "../located.js";
 import { coreKeys, type Schema } from "../schema.js";
@@ -41,6 +41,8 @@ export interface Entry {
   readonly project: string | undefined;
   /** Why it must not or cannot be served. */
   readonly leftOut: { readonly where: Located; readonly why: string } | undefined;
+  /** Those of the diagnostics that its translation has found. */
+  readonly mistakes: readonly Mistake[];
 }
 
 /** Lists that only a client's own settings have. */
@@ -93,6 +95,7 @@ function entriesOf(list: Located, diagnostics: Diagnostics): [string, Located][]
 
 function translateServer(name: string, written: Located, forbidding: readonly Located[], context: Translation): Entry {
   const { schema, diagnostics } = context;
+  const earlier = diagnostics.mistakes.length;
   const restrictions = new Restrictions(name, diagnostics);
   for (const file of forbidding) restrictions.readFile(file, written);
   const restricted = restrictions.applyTo(written.with(translateEntry(written, context.env)));
@@ -107,7 +110,7 @@ function translateServer(name: string, written: Located, forbidding: readonly Lo
   // Its keys may be any program's, and nothing will read them.
   if (leftOut || entry.disabled === true) {
     refuseBuriedGuards(written, diagnostics);
-    return { ...described, members: written.with(entry).members() };
+    return { ...described, members: written.with(entry).members(), mistakes: diagnostics.mistakes.slice(earlier) };
   }
   if (typeof entry.timeout === "number") {
     const { timeout, notice } = withTimeoutUnit(entry.timeout);
@@ -115,7 +118,7 @@ function translateServer(name: string, written: Located, forbidding: readonly Lo
     entry = { ...entry, timeout };
   }
   const members = ownMembers(written.with(entry).members(), remote ? "remote" : "server", schema, diagnostics);
-  return { ...described, members };
+  return { ...described, members, mistakes: diagnostics.mistakes.slice(earlier) };
 }
 
 /** An entry that needs a feature which this build does not have. */

@@ -38,6 +38,8 @@ export function signInActions(host: ActionContext, records: SignInRecords) {
   }
 
   return {
+    "remote-users": query({ input: named, run: ({ name }) => usersOf(name, host.settings()) }),
+
     "remote-server": query({
       input: named,
       run: ({ name }) => ({
