@@ -1,0 +1,107 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { clientFiles } from "../../../src/features/servers/import/client-files.ts";
+import { tempDir } from "../../support/index.js";
+import { KEY, Owner, ref } from "./owner.js";
+
+const program = (name, more) => ({ command: name, ...more });
+
+test("each server comes once, with every copy's restrictions and no key, and a second run adds nothing", async () => {
+  const owner = new Owner();
+  const project = join(owner.folder, "work");
+  const notes = program("notes", { args: ["--api-key", KEY], env: { DB: `postgres://ann:${KEY}@db/notes`, PORT: 1 } });
+  const files = [
+    owner.write(".config/Claude/claude_desktop_config.json", { mcpServers: { notes, git: program("git-one") } }),
+    owner.write(".cursor/mcp.json", {
+      mcpServers: {
+        memo: { ...notes, env: { PORT: "1", DB: notes.env.DB }, includeTools: ["read_*", "find"] },
+        git: program("git-two"),
+      },
+    }),
+    owner.write(".claude.json", {
+      mcpServers: { notes },
+      projects: { [project]: { mcpServers: { files: program("files", { args: ["."] }) } } },
+    }),
+    owner.write(".claude/settings.json", { permissions: { deny: ["mcp__notes__read_diary"] } }),
+    owner.write(".gemini/settings.json", {
+      mcpServers: { notes: { ...notes, includeTools: ["read_all", "read_diary", "erase"] } },
+    }),
+    owner.write(".codex/config.toml", '[mcp_servers.git]\ncommand = "git-one"\nenabled = false\n'),
+  ];
+  const contents = () => files.map((file) => readFileSync(file, "utf8"));
+  const before = contents();
+  expect(await owner.ok(["import"])).toMatch(/notes .*Claude Desktop, Claude Code, Cursor, Gemini CLI.*add --yes/s);
+  expect(owner.text).toBe("");
+
+  expect(await owner.ok(["import", "--yes"])).not.toContain(KEY);
+  expect(owner.servers).toEqual({
+    notes: program("notes", {
+      args: ["--api-key", ref("file:secrets/notes/api-key")],
+      env: { DB: `postgres://ann:${ref("file:secrets/notes/DB")}@db/notes`, PORT: 1 },
+      includeTools: ["read_all", "read_diary"],
+      excludeTools: ["read_diary"],
+    }),
+    git: program("git-one", { disabled: true }),
+    files: program("files", { args: ["."], cwd: project }),
+    "git-2": program("git-two"),
+  });
+  const first = owner.text;
+  expect(await owner.ok(["import", "--yes"])).toContain("nothing to import");
+  expect([owner.text, owner.holding(KEY).length, contents()]).toEqual([first, 2, before]);
+});
+
+test("what cannot be taken is left out and named, and costs no other server", async () => {
+  const owner = new Owner();
+  owner.write(".cursor/mcp.json", "{ broken");
+  const causes = {
+    asks: [program("a", { env: { KEY: ref("input:key") } }), "on a terminal"],
+    open: [program("b", { args: [ref("workspaceFolder")] }), "whichever project"],
+    boxed: [program("c", { sandboxEnabled: true }), "in a sandbox"],
+    filtered: [program("d", { toolFilter: {} }), "cannot honour"],
+    slip: [program("e", { exludeTools: ["x"] }), "Did you mean"],
+    wrong: [program("f", { args: "-y" }), "Write a list"],
+    off: [program("g", { disabled: true }), "switched off"],
+    mirror: [{ url: "http://localhost:8080/mcp" }, "this gateway"],
+    bridge: [program("npx", { args: ["mcp-remote", "http://127.0.0.1:8080/servers/a/mcp"] }), "this gateway"],
+  };
+  const servers = Object.fromEntries(Object.entries(causes).map(([name, [entry]]) => [name, entry]));
+  const far = { type: "http", url: `https://far.example/mcp?api_key=${KEY}` };
+  owner.write(".config/Code/User/mcp.json", { servers: { ...servers, far, good: program("good") } });
+  const printed = await owner.ok(["import", "--yes"]);
+  for (const [name, [, cause]] of Object.entries(causes))
+    expect(printed).toMatch(new RegExp(`Left out: ${name}.*${cause}`));
+  expect([Object.keys(owner.servers), printed]).toEqual([["good"], expect.stringContaining("Cursor was passed over")]);
+
+  expect(await owner.ok(["import", "--yes", "--remote-servers"])).not.toContain(KEY);
+  expect(owner.servers.far).toEqual({
+    url: `https://far.example/mcp?api_key=${ref("file:secrets/far/url")}`,
+    served: true,
+  });
+  expect(await owner.refusal(["import", ".cursor/mcp.json", "--yes"])).toContain("not valid JSON");
+  expect(await owner.refusal(["import", owner.file, "--yes"])).toContain("never changed");
+});
+
+test("a project's server no longer depends on its file", async () => {
+  const owner = new Owner();
+  const entry = program("a", { args: [ref("workspaceFolder")], envFile: ".env", env: { A: ref("file:key") } });
+  await owner.ok(["import", owner.write("work/.vscode/mcp.json", { servers: { a: entry } }), "--yes"]);
+  const work = (path = "") => join(owner.folder, "work", path);
+  const env = { A: ref(`file:${work(".vscode/key")}`) };
+  expect(owner.servers.a).toEqual(program("a", { args: [work()], envFile: work(".env"), env, cwd: work() }));
+});
+
+test("on macOS and Windows, the clients' files are looked for where those systems keep them", () => {
+  const owner = new Owner();
+  const packaged = owner.write("Local/Packages/Claude_1a/LocalCache/Roaming/Claude/claude_desktop_config.json", {});
+  const [home, env] = [
+    tempDir(),
+    { APPDATA: "/roaming", LOCALAPPDATA: join(owner.folder, "Local"), CODEX_HOME: "/codex" },
+  ];
+  const on = (platform) => clientFiles(env, platform, home).map(({ path }) => path);
+  expect(on("win32")).toEqual(
+    expect.arrayContaining([packaged, "/roaming/Code/User/mcp.json", "/roaming/Zed/settings.json"]),
+  );
+  const mac = ["Library/Application Support/Claude/claude_desktop_config.json", ".config/zed/settings.json"];
+  expect(on("darwin")).toEqual(expect.arrayContaining([...mac.map((path) => join(home, path)), "/codex/config.toml"]));
+});
