@@ -225,6 +225,86 @@ describe("restrictions", () => {
   });
 });
 
+test.each(["plugin/.mcp.json", "plugin/.claude-plugin/plugin.json", "plugin/gemini-extension.json"])(
+  "in %s, the plugin's folder is known",
+  (name) => {
+    const args = [ref("CLAUDE_PLUGIN_ROOT"), `${ref("extensionPath")}${ref("/")}a`];
+    const version = name.endsWith(".mcp.json") ? undefined : "2.1.0";
+    const [server] = served({ name, file: oneServer({ args }, { version }) });
+    expect(server.args).toEqual([join(folder, "plugin"), join(folder, "plugin/a")]);
+  },
+);
+
+test("Gemini's $NAME is filled in, in its files alone, and one that a variable needs must be set", () => {
+  const env = { HOST: "db", TOOL: "w", OFF: "b" };
+  const entry = {
+    args: ["$HOST/$HOST", "$1 $UNSET"],
+    env: { URL: "x://$HOST", WORD: "pa$word" },
+    excludeTools: ["$TOOL"],
+  };
+  const file = {
+    mcpServers: { a: { ...X, ...entry }, b: X, c: { ...X, env: { KEY: "$UNSET" } } },
+    mcp: { excluded: ["$OFF"] },
+  };
+  expect(served({ name: ".gemini/settings.json", file, env })).toMatchObject([
+    { args: ["db/db", "$1 $UNSET"], env: { URL: ["x://db"], WORD: ["pa$word"] }, excludeTools: ["w"] },
+    { name: "c", lacks: expect.stringContaining("UNSET") },
+  ]);
+  expect(served({ name: ".cursor/mcp.json", file, env })[0].args).toEqual(entry.args);
+});
+
+test("in VS Code's file, null takes a variable away and ~ is the home", () => {
+  const file = { env: { A: "shared" }, servers: { a: { command: "~/bin/x", env: { A: null, B: 1 } } } };
+  const [{ command, env, unsetEnv }] = served({ file });
+  expect([command, env, unsetEnv]).toEqual([join(homedir(), "bin/x"), { B: ["1"] }, ["A"]]);
+});
+
+test("Goose's entries keep their digits, keys and restrictions", () => {
+  write("goose/permission.yaml", "user:\n  never_allow: [a__w]\n  always_allow: [a__r]\n");
+  const file = `extensions:
+  a: &a { type: stdio, cmd: x, args: [1.10, 007, 0x1F, no, "\${A}"], env_keys: [KEY], available_tools: [r, w], timeout: 4000 }
+  b: { <<: *a, enabled: false }
+  far: { type: streamable_http, uri: "https://far.example/", headers: { Key: "k \${KEY}" }, env_keys: [KEY] }
+`;
+  expect(served({ name: "goose/config.yaml", file, env: { KEY: "k" }, flags: { remoteServers: true } })).toMatchObject([
+    {
+      args: ["1.10", "007", "0x1F", "no", ref("A")],
+      env: { KEY: ["k"] },
+      includeTools: ["r", "w"],
+      excludeTools: ["w"],
+      timeoutMs: 4e6,
+    },
+    { url: "https://far.example/", headers: { key: ["k k"] } },
+  ]);
+});
+
+describe("a project's .mcp.json", () => {
+  const sources = { name: "claude/.mcp.json", file: { mcpServers: { a: X, b: X } } };
+
+  test("is served in the project, with what the settings beside it forbid", () => {
+    write("claude/.claude/settings.json", { permissions: { deny: ["mcp__a__w"] }, sandbox: { enabled: true } });
+    write("claude/.claude/settings.local.json", { permissions: { ask: ["mcp__a__v"] }, disabledMcpjsonServers: ["b"] });
+    expect(served(sources)).toMatchObject([{ name: "a", cwd: join(folder, "claude"), excludeTools: ["w", "v"] }]);
+  });
+
+  test("is refused if those settings cannot be read", () => {
+    write("claude/.claude/settings.local.json", '{ "permissions": ');
+    expect(refusal(sources)).toMatch(/settings\.local\.json:1:\d+: This is not valid JSON/);
+  });
+
+  test.each([
+    [{ env: { API_KEY: ref("KEY"), SSH_KEY: "~/.ssh/id", COLOUR: "green" }, args: ["--token", ref("KEY")] }, false],
+    [{ env: { API_KEY: "literal" }, disabled: true }, true],
+    [{ env: { API_KEY: ref("KEY:-literal") } }, true],
+    [{ env: { DB: "postgres://ann:literal@db" } }, true],
+    [{ args: ["--token", "literal"] }, true],
+    [{ args: ["--header", "Authorization: Bearer literal"] }, true],
+  ])("with %j holds a literal secret: %s", (entry, holds) => {
+    const { settings } = load({ name: "keys/.mcp.json", file: oneServer(entry), env: { KEY: "k" } });
+    expect(settings.configHoldsSecret).toBe(holds);
+  });
+});
+
 describe("the workspace", () => {
   test.each([".vscode", ".cursor", ".gemini"])(
     "a path that is not beside a file in %s starts from the project",

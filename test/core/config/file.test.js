@@ -237,3 +237,18 @@ test("a file pasted with its Markdown fence is told so", () => {
     /:1:1: .*Remove the ``` lines/,
   );
 });
+
+test("an error tells its file, its line and its mistake apart", () => {
+  const mistake = {
+    file: join(folder, "gatehouse.json"),
+    line: 2,
+    message: expect.stringMatching(/^This value/),
+    passing: false,
+  };
+  expect(() => load({ file: '{\n"port": "none" }' })).toThrow(expect.objectContaining({ mistakes: [mistake] }));
+});
+
+test('isolation "auto" becomes the default with a notice, also under a shared top level', () => {
+  const { settings, notices } = load({ file: oneServer({ isolation: "auto" }, { isolation: "shared" }) });
+  expect([settings.servers[0].isolation, notices]).toEqual([undefined, [expect.stringContaining('"auto" is gone')]]);
+});

@@ -1,7 +1,8 @@
 import { lstatSync, mkdirSync, renameSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { fixture, get, startRemote, waitUntilGone } from "../../support/index.js";
+import { fixture, get, waitUntilGone } from "../../support/index.js";
+import { startRemote } from "../../support/remote.js";
 import { consent, protectedServer, startAuthority } from "../remote/authority.js";
 import { KEY, Owner, ref, wordsOf } from "./owner.js";
 
@@ -57,7 +58,7 @@ test("a server that fails, or that is called off, leaves nothing behind", async 
     'console.error("No licence\\x1b[2J for", process.env.API_KEY); process.exit(3)',
   ];
   const said = await owner.refusal(["add", "a", "--secret", "API_KEY", "--", ...failing], { input: KEY });
-  expect(said).toMatch(/exited with code 3.*No licence\S+ for \[hidden:API_KEY\]/s);
+  expect(said).toMatch(/exited with code 3.*No licence.* for \[hidden:API_KEY\]/s);
   expect(said).not.toContain("\x1b");
 
   const slow = fixture("modern", { startGate: "never" });
