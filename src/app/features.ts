@@ -3,6 +3,7 @@ import { approvals } from "../features/approvals/index.js";
 import { audit } from "../features/audit/index.js";
 import { check } from "../features/check/index.js";
 import { code } from "../features/code/index.js";
+import { devices } from "../features/devices/index.js";
 import { login } from "../features/login/index.js";
 import { metrics } from "../features/metrics/index.js";
 import { notify } from "../features/notify/index.js";
@@ -42,6 +43,7 @@ export const FEATURES: readonly Feature[] = [
   code,
   sse,
   status,
+  devices,
   check,
   service,
   troubleshooting,

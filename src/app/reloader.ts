@@ -34,8 +34,10 @@ interface ReloaderParts extends Required<Pick<Extension, "warnings" | "writerOf"
 
 /** Reads the configuration file again when it changes or is asked to. A file with any mistake changes nothing. */
 export class Reloader {
-  /** Whether the file as last read was refused. */
-  refused = false;
+  /** Why the file as last read was refused, if it was. */
+  refused: string | undefined;
+  /** The changed settings that only a restart applies. */
+  waiting: readonly string[] = [];
   /** Why a changed file waits for the owner, while one does. */
   held: string | undefined;
   /** The text of the file that is in force. */
@@ -81,7 +83,9 @@ export class Reloader {
   };
 
   readonly concerns: readonly Concern[] = [
-    () => this.refused && warning("The configuration file has a mistake, and was not reloaded"),
+    () =>
+      this.refused !== undefined && warning("The configuration file has a mistake, and was not reloaded", this.refused),
+    () => this.waiting.length > 0 && warning(`A restart is needed to apply: ${this.waiting.join(", ")}`),
     () => this.held !== undefined && warning(this.held),
   ];
 
@@ -101,8 +105,9 @@ export class Reloader {
       setRevoked(revoked);
       gateway.reconfigure(settings);
       this.#audit("ok");
-      this.refused = false;
+      this.refused = undefined;
       this.held = undefined;
+      this.waiting = waiting;
       this.#text = text;
       this.#follow(settings);
       const warnings = [...notices, ...this.parts.warnings(settings)];
@@ -170,7 +175,7 @@ export class Reloader {
   /** A retry counts as a change, since the file may by then be another than the one that the owner read. */
   #refuse(error: unknown): void {
     const cause = messageOf(error);
-    this.refused = true;
+    this.refused = cause;
     this.parts.log.error({ cause }, REFUSED);
     if (isPassingFault(error)) this.#retry = setTimeout(this.#changed, RETRY_MS).unref();
   }
@@ -207,7 +212,7 @@ export class Reloader {
       const settings = { ...running, revoked: { tokens: merge("tokens"), subjects: merge("subjects") } };
       setRevoked(settings.revoked);
       gateway.reconfigure(settings);
-      this.refused = false;
+      this.refused = undefined;
       this.held = undefined;
       const whole = waiting.length === 0 && isDeepStrictEqual(given, settings);
       this.#audit(whole ? "ok" : "held");

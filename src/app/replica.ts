@@ -24,7 +24,6 @@ import { Health, warning } from "../owner/health.js";
 import { statusActions } from "../owner/status-actions.js";
 import { warningsFor } from "../owner/warnings.js";
 import { requirePrivateHome } from "../platform/private-folder.js";
-import { SetupError } from "../protocol/errors.js";
 import { Sealer } from "../secrets/seal.js";
 import { loadSecrets } from "../secrets/secret.js";
 import { openStorage } from "../storage/storage.js";
@@ -64,7 +63,7 @@ export async function startReplica(sources: Sources, onTerminal: boolean): Promi
       foundation,
       servers,
     );
-    const { gateway, http, health, actions, collect } = host;
+    const { gateway, http, control, health, actions, collect } = host;
 
     for (const { enabled, start } of FEATURES)
       if (start && (enabled?.(settings) ?? true)) extensions.push(features.own(await start(host)));
@@ -80,7 +79,7 @@ export async function startReplica(sources: Sources, onTerminal: boolean): Promi
 
     // These two outlast the public listener, so that a drain can be watched.
     const admin = listeners.own(settings.adminPort === undefined ? undefined : new AdminServer(host));
-    const control = listeners.own(new ControlSocket(settings.home));
+    listeners.own(control);
     listeners.own(http);
     const reloader = listeners.own(
       new Reloader(sources, {
@@ -99,7 +98,7 @@ export async function startReplica(sources: Sources, onTerminal: boolean): Promi
 
     await http.listen(extensions);
     await admin?.listen(collect("page"), collect("adminRoutes"));
-    await openControlSocket(control, host, admin);
+    await openControlSocket(host);
     for (const listening of collect("listening")) await listening();
     for (const notice of [...notices, ...warnings(settings)]) log.warn({}, notice);
     pools.start();
@@ -155,20 +154,15 @@ async function openCore(options: CoreOptions, foundation: Lifetime, servers: Lif
   health.add(() => http.certificate?.concern);
 
   const actions = new ActionTable(events);
-  const host = { ...shared, env, onTerminal, ledger, grants, events, http, health, actions, collect };
+  const control = new ControlSocket(settings.home);
+  const host = { ...shared, env, onTerminal, ledger, grants, events, http, control, health, actions, collect };
   servers.own(keepAccess(host, storage));
   return host;
 }
 
-async function openControlSocket(control: ControlSocket, host: Host, admin: AdminServer | undefined): Promise<void> {
-  const { address, actions, gateway, ledger, log } = host;
+async function openControlSocket({ control, address, actions, log }: Host): Promise<void> {
   await control.listen(address.port, (name, input) => actions.run(name, input, { role: "owner", by: "socket" }));
   if (control.problem === undefined) return;
-  if (gateway.routes.policy.asks && !admin && !ledger.shared) {
-    throw new SetupError(
-      `nobody could approve a call, because there is no control socket: ${control.problem}. Use a writable GATEHOUSE_HOME, or --admin-port.`,
-    );
-  }
   log.warn(
     { cause: control.problem },
     "there is no control socket, so commands such as `gatehouse status` cannot reach this gateway. It needs a writable GATEHOUSE_HOME.",

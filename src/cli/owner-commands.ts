@@ -1,3 +1,4 @@
+import { stripVTControlCharacters } from "node:util";
 import type { Command } from "commander";
 import type { Reloader } from "../app/reloader.js";
 import type { StatusActions } from "../owner/status-actions.js";
@@ -6,6 +7,9 @@ import { columns, type OwnerFlags, ownerCommand, printJson, printLines, runningG
 import { SetupError } from "../protocol/errors.js";
 
 type CoreActions = StatusActions & Reloader["actions"];
+
+/** The last line alone is often the end of a stack trace. */
+const STDERR_LINES = 8;
 
 export function statusCommand(): Command {
   return ownerCommand("status")
@@ -21,7 +25,7 @@ export function statusCommand(): Command {
         `Gatehouse ${version} is serving ${url}`,
         ...summaries.map((line) => `  ${line}`),
         ...columns(servers.map((server) => ["", server.name, server.state, detailOf(server)])),
-        ...servers.flatMap(({ name, remedy }) => (remedy ? `${name}: ${remedy}` : [])),
+        ...servers.flatMap(troubleOf),
       );
     });
 }
@@ -36,6 +40,21 @@ export function reloadCommand(): Command {
     });
 }
 
-function detailOf({ state, failure, workers, calls }: ServerRecord): string {
-  return state === "failing" ? `it ${failure}` : `workers: ${workers.length}, calls: ${calls}`;
+function detailOf({ faults: [fault], workers, calls }: ServerRecord): string {
+  return fault ? `it ${fault.problem}` : `workers: ${workers.length}, calls: ${calls}`;
+}
+
+/** What more is known of a server's faults than its line of the table says. */
+function troubleOf({ name, faults, stderr, remedy }: ServerRecord): string[] {
+  const lastWords = stderr
+    .map(stripVTControlCharacters)
+    .filter((line) => line.trim() !== "")
+    .slice(-STDERR_LINES);
+  const lines = [
+    ...faults.flatMap(({ problem, cause }, at) => [at > 0 && `It ${problem}.`, cause]),
+    lastWords.length > 0 && "Its stderr ends with:",
+    ...lastWords.map((line) => `  ${line}`),
+    remedy,
+  ].filter(Boolean);
+  return lines.length === 0 ? [] : [`${name}:`, ...lines.map((line) => `  ${line}`)];
 }

@@ -17,6 +17,8 @@ export class PublicAddress {
   publicUrl: string | undefined;
   /** Whether the public URL is learned after the start, as a tunnel's is. */
   learned = false;
+  /** Whether the public URL ends with the tunnel that has it. */
+  temporary = false;
   /** What seals are bound to. It is the configured URL alone, so that they outlive a change of port or tunnel. */
   readonly binding: string;
   readonly #listener: Pick<Settings, "host" | "tls">;

@@ -7,7 +7,7 @@ import type { Guard } from "../gateway/guard.js";
 import type { Delivery, OwnTools } from "../gateway/own-tools.js";
 import type { HttpExtension } from "../http/public-server.js";
 import type { RefusalWriter } from "../log/refusal-floods.js";
-import type { Actions } from "../owner/actions.js";
+import type { Actions, Actor } from "../owner/actions.js";
 import type { Concern } from "../owner/health.js";
 import type { Observer } from "../protocol/call.js";
 import type { ErrorEntry } from "../protocol/error-catalogue.js";
@@ -77,7 +77,7 @@ export interface Extension extends HttpExtension {
   readonly concerns?: readonly Concern[];
   readonly readings?: readonly Reading[];
   /** Members to add to `status`. */
-  status?(): object;
+  status?(role: Actor["role"]): object;
   /** A line under the URL, in the banner and in `status`. */
   summary?(): string;
   /** The last paragraph of the banner. It may hold a credential. */

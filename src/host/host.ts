@@ -8,6 +8,7 @@ import type { Settings } from "../config/settings.js";
 import type { Gateway } from "../gateway/gateway.js";
 import type { PublicServer } from "../http/public-server.js";
 import type { ActionContext, Actions, ActionTable, OwnerClient } from "../owner/actions.js";
+import type { ControlSocket } from "../owner/control-socket.js";
 import type { Health } from "../owner/health.js";
 import type { Store } from "../storage/store.js";
 import type { ConnectorFactory } from "../upstream/connector.js";
@@ -29,6 +30,7 @@ export interface Host extends OfflineHost {
   /** The servers, and `dispatch`. */
   readonly gateway: Gateway;
   readonly http: PublicServer;
+  readonly control: ControlSocket;
   /** Undefined with `--no-auth`. */
   readonly authenticator: Authenticator | undefined;
   readonly health: Health;

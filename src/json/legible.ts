@@ -4,14 +4,16 @@ const WHITE_SPACE = " \t\n\r";
 
 /** Somebody else's text for the owner's eyes: a character that would not show as itself becomes its JSON escape. */
 export function legible(text: string): string {
-  return text.replace(UNSEEN, (character) => character.split("").map(escapeUnit).join(""));
+  return text.replace(UNSEEN, escaped);
 }
 
-/**
- * The same for valid JSON, which keeps its value: every digit and every repeated key. It comes out as one line with no
- * padding, and what its author escaped without need is spelt out.
- */
+/** The same for valid JSON, which keeps its value: every digit and every repeated key. */
 export function legibleJson(text: string): string {
+  return legible(compactJson(text));
+}
+
+/** Valid JSON as one line with no padding, in which what its author escaped without need is spelt out. */
+export function compactJson(text: string): string {
   const pieces: string[] = [];
   let from = 0;
   for (let at = 0; at < text.length; at++) {
@@ -25,9 +27,10 @@ export function legibleJson(text: string): string {
     }
     from = at + 1;
   }
-  return legible(pieces.join("") + text.slice(from));
+  return pieces.join("") + text.slice(from);
 }
 
-function escapeUnit(unit: string): string {
-  return `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+function escaped(character: string): string {
+  const first = `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return character.length === 1 ? first : first + escaped(character.slice(1));
 }

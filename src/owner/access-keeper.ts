@@ -45,7 +45,7 @@ export function keepAccess(keeper: Keeper, { ledger, homeLedger }: Storage): { c
 }
 
 /** Has the end of a grant end its holder's calls and own workers. */
-function endWorkWithAccess({ grants, events }: ActionContext, authenticator: Authenticator, gateway: Gateway): void {
+function endWorkWithAccess({ grants }: ActionContext, authenticator: Authenticator, gateway: Gateway): void {
   /** A revocation that is read again must not end what a newer token has started since. */
   const handled = new WeakSet<VerifiedToken>();
   let subjects: Set<string | undefined> | undefined;
@@ -65,7 +65,6 @@ function endWorkWithAccess({ grants, events }: ActionContext, authenticator: Aut
     const holds = (principal: string): boolean =>
       ended.has(principal) || (named.has(subjectOf(principal)) && !alive.has(principal));
     for (const { upstream } of gateway.routes.backends.values()) upstream.evict(holds);
-    events.emit("revoked", holds);
   };
   // One write may end thousands of grants.
   grants.onEnded((subject) => {

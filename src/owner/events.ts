@@ -24,8 +24,6 @@ export class Events extends EventEmitter<{
   news: [News];
   /** Something that a concern reads has changed. Nothing polls the verdict, so this is how a failure gets noticed. */
   health: [];
-  /** The owner has ended the access of the principals that the function accepts. */
-  revoked: [(principal: string) => boolean];
   /** A public URL that was learned after the start is ready to be given out. */
   reachable: [];
 }> {}

@@ -61,9 +61,12 @@ export async function pageRoutes(app: FastifyInstance, options: PageOptions): Pr
   }
 }
 
-export function refuse(reply: FastifyReply, { status, reason, message }: GatewayError): void {
-  if (status === 401) reply.header("www-authenticate", 'Bearer realm="gatehouse admin"');
-  reply.code(status).headers(HEADERS).send({ reason, message });
+export function refuse(reply: FastifyReply, { status, reason, message }: GatewayError, more?: object): void {
+  if (reason.startsWith("token_")) reply.header("www-authenticate", 'Bearer realm="gatehouse admin"');
+  reply
+    .code(status)
+    .headers(HEADERS)
+    .send({ reason, message, ...more });
 }
 
 export function explain(error: unknown, log: Log): GatewayError {

@@ -3,7 +3,7 @@ import { usesEmbeddedIssuer } from "../auth/issuers/token-verifier.js";
 import type { Gateway } from "../gateway/gateway.js";
 import { endpointPath } from "../http/endpoints.js";
 import { PRODUCT } from "../protocol/product.js";
-import { type Action, type ActionContext, query } from "./actions.js";
+import { type Action, type ActionContext, type Actor, query } from "./actions.js";
 import { type Health, verdictOf } from "./health.js";
 import { serverRecords } from "./server-records.js";
 import type { GatewayStatus } from "./status-format.js";
@@ -29,7 +29,7 @@ interface StatusSources extends ActionContext {
 /** What a running gateway tells of itself. */
 export function statusActions(
   { settings, address, secrets, gateway, health }: StatusSources,
-  extensions: readonly { status?(): object; summary?(): string }[],
+  extensions: readonly { status?(role: Actor["role"]): object; summary?(): string }[],
   admin: { readonly url: string } | undefined,
 ): StatusActions {
   return {
@@ -43,7 +43,7 @@ export function statusActions(
           url: address.url + endpointPath(undefined),
           verdict: verdictOf(concerns),
           concerns,
-          ...Object.assign({}, ...extensions.map(({ status }) => status?.())),
+          ...Object.assign({}, ...extensions.map(({ status }) => status?.(role))),
           summaries: extensions.flatMap(({ summary }) => summary?.() ?? []),
           servers: serverRecords(gateway.routes),
         };
@@ -65,6 +65,6 @@ export function statusActions(
 
 /** Leaves out what programs wrote and what files say, wherever in the status it stands. */
 function forViewer(key: string, value: unknown): unknown {
-  if (key === "stderr" && Array.isArray(value)) return [];
-  return key === "stderr" || key === "detail" ? undefined : value;
+  if (key === "stderr" || key === "summaries") return [];
+  return key === "detail" || key === "cause" ? undefined : value;
 }

@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { parseObject } from "../json/parse-object.js";
+import { type Grant, identityOf } from "../protocol/caller.js";
 import { messageOf } from "../protocol/errors.js";
 import { type Draft, type Entry, type Import, LedgerError, lastingKind, perishableKind } from "./ledger/ledger.js";
 import type { RedisJournal } from "./ledger/redis-journal.js";
@@ -58,6 +59,7 @@ function importOf(sources: readonly Source[]): Import | undefined {
       for (const { id, records } of sources) {
         if (draft.get(IMPORTED, id)) continue;
         for (const record of records) convert(record, draft);
+        convertApprovals(records, draft);
         draft.set(IMPORTED, id, { value: true });
       }
     },
@@ -65,7 +67,6 @@ function importOf(sources: readonly Source[]): Import | undefined {
   };
 }
 
-/** Approvals are left behind: they name no grant, so nothing could end them. */
 function convert({ kind, key, value, expires }: OldRecord, draft: Draft): void {
   const add = (name: string, newKey: string, newValue: unknown, makeKind = lastingKind): void => {
     if (!draft.get(makeKind(name), newKey)) draft.set(makeKind(name), newKey, { value: newValue, expires });
@@ -79,6 +80,57 @@ function convert({ kind, key, value, expires }: OldRecord, draft: Draft): void {
     add("grant", key, { ...kept, kind: owner ? "owner" : kind, resource, unbound: ["bearer"] });
   else if (kind === "sign-in" && !pending)
     add("grant", key, { ...kept, kind, resource, unbound: ["bearer", "refresh"] });
+}
+
+interface OldApproval {
+  readonly state: "open" | "approved" | "standing" | "denied" | "told";
+  readonly principal: string;
+  readonly clientId?: string;
+  readonly toolDigest: string;
+  readonly argumentsDigest: string;
+  readonly created: number;
+  readonly expires: number;
+}
+
+/** The owner's decisions are kept where their grant can be told. An open request comes back with its next call. */
+function convertApprovals(records: readonly OldRecord[], draft: Draft): void {
+  for (const { kind, value } of records) {
+    if (kind !== "approval") continue;
+    const { gateway, approvals } = value as { gateway: string; approvals: OldApproval[] };
+    for (const old of approvals.filter(({ state }) => state !== "open" && state !== "told")) {
+      const [grant, ...others] = grantsThatAsked(old, records);
+      if (grant === undefined || others.length > 0) continue;
+      const standing = old.state === "standing";
+      const what = standing ? [old.toolDigest] : [old.toolDigest, old.argumentsDigest];
+      const terms = standing ? { state: "approved", covers: "tool" } : { covers: "call" };
+      const entry = {
+        value: { ...old, ...terms, gateway, grant: grant ?? undefined, serverDigest: "" },
+        expires: old.expires,
+      };
+      draft.set(perishableKind(kind), JSON.stringify([gateway, grant?.id ?? "", old.principal, ...what]), entry);
+    }
+  }
+}
+
+/** An approval of format 1 names a subject and a client, which more than one grant may have. Null is `--no-auth`. */
+function grantsThatAsked(
+  { principal, clientId, created }: OldApproval,
+  records: readonly OldRecord[],
+): (Grant | null)[] {
+  const { issuer, subject } = identityOf(principal);
+  const hash = (text: string): string => createHash("sha256").update(text).digest("base64url");
+  if (issuer === "") return [null];
+  if (issuer !== "urn:gatehouse:embedded") {
+    const client = clientId ?? null;
+    return [{ id: hash(JSON.stringify([principal, client])).slice(0, 22), subject, client, issuedAt: created }];
+  }
+  return records.flatMap(({ kind, key, value, expires = Infinity }) => {
+    const held = Object(value);
+    if (held.subject !== subject || held.created > created || expires < created || held.owner || held.pending)
+      return [];
+    const fits = clientId === undefined ? kind === "token" : kind === "sign-in" && held.clientIdHash === hash(clientId);
+    return fits ? { id: key, subject, client: held.client, issuedAt: held.created, recorded: true } : [];
+  });
 }
 
 async function fileSource(file: string, read: (text: string) => OldRecord[]): Promise<Source | undefined> {

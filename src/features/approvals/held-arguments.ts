@@ -2,12 +2,11 @@ import { BYTES } from "../../json/json-text.js";
 import { argumentsOf, type Call } from "../../protocol/call.js";
 import { Sealer } from "../../secrets/seal.js";
 import type { Secrets } from "../../secrets/secret.js";
-import { type Ledger, perishableKind } from "../../storage/ledger/ledger.js";
-import type { Approval } from "./records.js";
-
-const SEALED_ARGUMENTS = perishableKind<string>("approval-arguments");
+import type { Draft, Ledger } from "../../storage/ledger/ledger.js";
+import { type Approval, SEALED_ARGUMENTS } from "./records.js";
 
 interface Held {
+  readonly request: Approval;
   /** A copy, since a slice would keep the whole request. */
   readonly bytes: Buffer;
   readonly timer: NodeJS.Timeout;
@@ -26,53 +25,44 @@ export class HeldArguments {
     this.#sealer = new Sealer(secrets, "approval");
   }
 
-  get ids(): string[] {
-    return [...this.#held.keys()];
-  }
-
   /** Without Redis, a request from before a restart cannot be shown until its call is repeated. */
   has(id: string): boolean {
     return this.ledger.shared || this.#held.has(id);
   }
 
+  /** Adds the sealed copy to the write that opens a request. */
+  share(draft: Draft, { id, expires }: Approval, call: Call): void {
+    if (!this.ledger.shared) return;
+    const value = this.#sealer.seal(Buffer.from(argumentsOf(call), BYTES).toString(), [id], expires - Date.now());
+    draft.set(SEALED_ARGUMENTS, id, { value, expires });
+  }
+
   /** Says whether the request is new to this replica. */
-  async hold({ id, expires }: Approval, call: Call): Promise<boolean> {
+  hold(request: Approval, call: Call): boolean {
+    const { id, expires } = request;
     if (this.#held.has(id)) return false;
-    const ttlMs = expires - Date.now();
     const bytes = Buffer.from(argumentsOf(call), BYTES);
-    const timer = setTimeout(() => this.drop(id), ttlMs).unref();
+    const timer = setTimeout(() => this.#drop(id), expires - Date.now()).unref();
     // A request whose client has hung up has given its bytes back already.
     const release = call.budget?.retain(call.cancellation.reason ? bytes.length : 0);
-    this.#held.set(id, { bytes, timer, release });
-    if (!this.ledger.shared) return true;
-    try {
-      const value = this.#sealer.seal(bytes.toString(), [id], ttlMs);
-      await this.ledger.update(SEALED_ARGUMENTS, id, (entry) => (entry ? undefined : { value, expires }));
-      return true;
-    } catch (error) {
-      this.drop(id);
-      throw error;
-    }
+    this.#held.set(id, { request, bytes, timer, release });
+    return true;
   }
 
-  async read(id: string): Promise<string | undefined> {
-    const held = this.#held.get(id);
-    if (held || !this.ledger.shared) return held?.bytes.toString();
-    const sealed = await this.ledger.get(SEALED_ARGUMENTS, id);
-    return sealed && this.#sealer.open<string>(sealed.value, [id]);
+  read(id: string): string | undefined {
+    const sealed = this.ledger.peek(SEALED_ARGUMENTS, id);
+    return this.#held.get(id)?.bytes.toString() ?? (sealed && this.#sealer.open<string>(sealed.value, [id]));
   }
 
-  /** Frees this replica's copy. */
-  drop(id: string): void {
+  /** Frees this replica's copies, but for those of the requests that pass. */
+  keepOnly(passes: (request: Approval) => boolean): void {
+    for (const [id, { request }] of this.#held) if (!passes(request)) this.#drop(id);
+  }
+
+  #drop(id: string): void {
     const held = this.#held.get(id);
     this.#held.delete(id);
     clearTimeout(held?.timer);
     held?.release?.();
-  }
-
-  /** Removes the sealed copy too. If that fails, it lapses with its request. */
-  async erase(id: string): Promise<void> {
-    this.drop(id);
-    if (this.ledger.shared) await this.ledger.update(SEALED_ARGUMENTS, id, () => null).catch(() => {});
   }
 }

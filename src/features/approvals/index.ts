@@ -1,6 +1,6 @@
 import type { Feature } from "../../host/feature.js";
 import { Code, entry } from "../../protocol/error-catalogue.js";
-import { settings } from "./settings.js";
+import { asks, settings } from "./settings.js";
 
 declare module "../../protocol/error-catalogue.js" {
   interface Catalogue {
@@ -23,5 +23,6 @@ export const approvals: Feature = {
     approve: async () => (await import("./commands.js")).approveCommand(),
     deny: async () => (await import("./commands.js")).denyCommand(),
   },
+  enabled: (settings) => asks(settings) || settings.configFile !== undefined,
   start: async (host) => (await import("./start.js")).start(host),
 };

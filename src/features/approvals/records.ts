@@ -1,92 +1,56 @@
-import { randomUUID } from "node:crypto";
-import { digestOf } from "../../gateway/digests.js";
-import { KeyedQueue } from "../../protocol/keyed-queue.js";
-import { type Entries, type Ledger, perishableKind } from "../../storage/ledger/ledger.js";
+import type { Grant } from "../../protocol/caller.js";
+import { type Entry, perishableKind } from "../../storage/ledger/ledger.js";
+import type { ApprovalRow } from "./format.js";
 
-/** One record for each principal, so that joining a request, the limit and spending are each one atomic step. */
-const APPROVALS = perishableKind<Filed>("approval");
+// What the ledger holds of approvals. All of it is void if the store may have lost writes, such as that of a spending.
+
+/** By `keyOf`. */
+export const APPROVALS = perishableKind<Approval>("approval");
+/** With Redis, an open request's arguments are sealed there for the other replicas, under the request's id. */
+export const SEALED_ARGUMENTS = perishableKind<string>("approval-arguments");
 /** A ticket lets one answer through to an approved call. Its value is the approval's id. */
-const TICKETS = perishableKind<string>("approval-ticket");
+export const TICKETS = perishableKind<string>("approval-ticket");
 
-/** A call that was put to the owner, and what has become of it. It holds no argument. */
-export interface Approval {
-  readonly id: string;
-  /** `told` is a denial that a caller has heard. `standing` covers every call of the tool. */
-  readonly state: "open" | "approved" | "standing" | "denied" | "told";
+export const REQUEST_MS = 60 * 60_000;
+/** How long a decision waits for its call. */
+export const DECISION_MS = 10 * 60_000;
+
+/** Who asks to call what. It holds no argument. */
+export interface Ask {
+  /** Keeps apart the gateways that share a home. */
+  readonly gateway: string;
   readonly principal: string;
+  /** The approval belongs to it, and ends with it. There is none with `--no-auth`. */
+  readonly grant: Grant | undefined;
   readonly clientId: string | undefined;
   readonly server: string;
   readonly name: string;
-  /** Equal for calls of the same tool. */
+  /** Each is equal for the same server, the same tool of it, and the same arguments. */
+  readonly serverDigest: string;
   readonly toolDigest: string;
-  /** Equal for the same arguments. It is keyed, so that they cannot be guessed from it. */
+  /** It is keyed, so that the arguments cannot be guessed from it. */
   readonly argumentsDigest: string;
+}
+
+/** A call that was put to the owner, and what has become of it. */
+export interface Approval extends Ask {
+  readonly id: string;
+  readonly state: "open" | "approved" | "denied";
+  readonly covers: ApprovalRow["covers"];
+  readonly denialDelivered?: true;
+  /** When the last call that joined an open request stops waiting, unless it was `cancelled` before. */
+  readonly waitsUntil?: number;
+  readonly cancelled?: boolean;
   readonly created: number;
   readonly expires: number;
 }
 
-interface Filed {
-  readonly gateway: string;
-  readonly approvals: readonly Approval[];
+/** A call finds its request, and what stands for its tool or its server, by key. So each is one atomic step. */
+export function keyOf(ask: Ask, covers: Approval["covers"]): string {
+  const what = { call: [ask.toolDigest, ask.argumentsDigest], tool: [ask.toolDigest], server: [ask.serverDigest] };
+  return JSON.stringify([ask.gateway, ask.grant?.id ?? "", ask.principal, ...what[covers]]);
 }
 
-/** Gives a principal's new approvals, or undefined to leave them. It may run again, and its last run counts. */
-export type Edit = (approvals: readonly Approval[]) => readonly Approval[] | undefined;
-
-/** Approvals as the ledger keeps them. Whatever has lapsed is absent. */
-export class ApprovalStore {
-  readonly #turns = new KeyedQueue();
-
-  /** `gateway` keeps apart the gateways that have one ledger's file. */
-  constructor(
-    readonly ledger: Ledger,
-    readonly gateway: () => string,
-  ) {}
-
-  async all(): Promise<Approval[]> {
-    return this.#own(await this.ledger.list(APPROVALS));
-  }
-
-  async watch(listener: (approvals: Approval[]) => void): Promise<void> {
-    this.ledger.watch(APPROVALS, () => listener(this.#own(this.ledger.peekAll(APPROVALS))));
-  }
-
-  /**
-   * One principal's changes take turns, so that a flood of theirs holds up nobody else at the ledger.
-   * `afterwards` is part of the turn.
-   */
-  async change(principal: string, edit: Edit, afterwards?: () => Promise<void>): Promise<void> {
-    const gateway = this.gateway();
-    const key = digestOf(JSON.stringify([gateway, principal]));
-    const write = (): Promise<unknown> =>
-      this.ledger
-        .update(APPROVALS, key, (entry) => {
-          const approvals = edit(entry?.value.approvals.filter(isCurrent) ?? []);
-          if (!approvals) return undefined;
-          const expires = approvals.reduce((latest, approval) => Math.max(latest, approval.expires), 0);
-          return approvals.length === 0 ? null : { value: { gateway, approvals }, expires };
-        })
-        .then(afterwards);
-    await this.#turns.run(key, write);
-  }
-
-  async issueTicket(approvalId: string, ttlMs: number, ticket: string = randomUUID()): Promise<string> {
-    await this.ledger.update(TICKETS, ticket, () => ({ value: approvalId, expires: Date.now() + ttlMs }));
-    return ticket;
-  }
-
-  /** Gives the approval's id, once. */
-  async spendTicket(ticket: string): Promise<string | undefined> {
-    return (await this.ledger.update(TICKETS, ticket, () => null))?.value;
-  }
-
-  #own(entries: Entries<Filed>): Approval[] {
-    const gateway = this.gateway();
-    const own = [...entries.values()].flatMap(({ value }) => (value.gateway === gateway ? value.approvals : []));
-    return own.filter(isCurrent).sort((a, b) => a.created - b.created);
-  }
-}
-
-function isCurrent({ expires }: Approval): boolean {
-  return expires > Date.now();
+export function entryOf(approval: Approval): Entry<Approval> {
+  return { value: approval, expires: approval.expires };
 }

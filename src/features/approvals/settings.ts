@@ -1,4 +1,5 @@
 import type { FeatureSettings } from "../../config/feature-settings.js";
+import type { Settings } from "../../config/settings.js";
 import { count, duration, setting, size } from "../../config/values.js";
 
 const declared = {
@@ -27,3 +28,8 @@ declare module "../../config/settings.js" {
 }
 
 export const settings: FeatureSettings = declared;
+
+/** Whether any call can need the owner's approval. */
+export function asks({ ask, policy = [] }: Settings): boolean {
+  return ask !== undefined || policy.some(({ effect }) => effect === "ask");
+}

@@ -1,6 +1,8 @@
 import { unescape as decode } from "node:querystring";
 import type { Dispatcher } from "undici";
 import { agentFor } from "../../config/proxy-agent.js";
+import { warning } from "../../owner/health.js";
+import type { Verdict } from "../../owner/status-format.js";
 import type { Log } from "../../protocol/log.js";
 import type { Delivery } from "./outbox.js";
 
@@ -24,7 +26,7 @@ export interface Notification {
 /** Where notifications go. Its URL is a secret, so nothing here shows more of it than the host. */
 export class Receiver {
   /** Why the last notification did not arrive, if it did not. */
-  problem: string | undefined;
+  concern: Verdict | undefined;
   #agent: Dispatcher | undefined;
 
   constructor(
@@ -64,7 +66,7 @@ export class Receiver {
 
   #note(cause: string | undefined): void {
     const problem = cause && `Notifications to ${this.url.host} fail: ${cause}`;
-    if (problem && problem !== this.problem) this.log.warn({}, `${problem}. Check the setting notify.`);
-    this.problem = problem;
+    if (problem && problem !== this.concern?.text) this.log.warn({}, `${problem}. Check the setting notify.`);
+    this.concern = problem ? warning(problem) : undefined;
   }
 }

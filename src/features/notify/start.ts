@@ -2,7 +2,6 @@ import type { Extension } from "../../host/feature.js";
 import type { Host } from "../../host/host.js";
 import { legible } from "../../json/legible.js";
 import type { News } from "../../owner/events.js";
-import { warning } from "../../owner/health.js";
 import { Outbox } from "./outbox.js";
 import { Receiver } from "./receiver.js";
 
@@ -11,48 +10,45 @@ const TEXT_CHARACTERS = 600;
 
 export function start(host: Host): Extension {
   const { settings, events, store, address, log, collect } = host;
-  let receiver: Receiver | undefined;
+  let last: Receiver | undefined;
+  /** A reload may have changed the URL. */
+  const receiver = (): Receiver | undefined => {
+    const { notify } = settings();
+    if (notify === last?.url.href) return last;
+    last?.close();
+    last = notify === undefined ? undefined : new Receiver(new URL(notify), log);
+    return last;
+  };
   const outbox = new Outbox(store, async ({ title, text, fragment }) => {
     const page = collect("pageUrl")[0]?.();
     const click = page ? page + (fragment ? `#${fragment}` : "") : address.url;
     const body = legible(text.length > TEXT_CHARACTERS ? `${text.slice(0, TEXT_CHARACTERS)}…` : text);
-    return (await receiver?.post({ title, click, body })) ?? "done";
+    return (await receiver()?.post({ title, click, body })) ?? "done";
   });
-  const reconfigure = ({ notify }: { notify?: string | undefined }): void => {
-    if (notify === receiver?.url.href) return;
-    receiver?.close();
-    receiver = notify === undefined ? undefined : new Receiver(new URL(notify), log);
-  };
-  reconfigure(settings());
+  events.on("news", (news) => receiver() && outbox.add(news));
 
-  let wasFailing = false;
-  let looking = false;
+  let [wasFailing, looking] = [false, false];
   const lookAtVerdict = (): void => {
     looking = false;
-    const news = failureOf(host);
+    const news = receiver() && failureOf(host);
     if (news && !wasFailing) void outbox.add(news);
     wasFailing = news !== undefined;
   };
   const lookSoon = (): void => {
-    if (!receiver || looking) return;
+    if (!looking) setImmediate(lookAtVerdict);
     looking = true;
-    setImmediate(lookAtVerdict);
   };
-  events.on("news", (news) => receiver && outbox.add(news));
 
   return {
-    concerns: [() => receiver?.problem !== undefined && warning(receiver.problem)],
+    concerns: [() => receiver()?.concern],
     async listening() {
       events.on("health", lookSoon);
       lookSoon();
     },
-    reconfigure(next) {
-      reconfigure(next);
-      lookSoon();
-    },
+    reconfigure: lookSoon,
     close() {
       outbox.close();
-      reconfigure({});
+      last?.close();
     },
   };
 }

@@ -1,5 +1,5 @@
 import type { ServerSettings } from "../../config/settings.js";
-import type { Backend } from "../../gateway/backend.js";
+import { type Backend, listedPart } from "../../gateway/backend.js";
 import type { Gateway } from "../../gateway/gateway.js";
 import { listTools } from "../../gateway/own-tools.js";
 import { allPages, type Item, itemsIn } from "../../gateway/pages.js";
@@ -15,7 +15,7 @@ import type { Palette, ServerTools, ToolRecord } from "./format.js";
 
 const DESCRIPTION_CHARACTERS = 200;
 
-/** Measures the tools that the servers offer, before policy. Looking at the page never starts a worker. */
+/** Measures the tools that the servers offer, before the policy's rules. Looking at the page never starts a worker. */
 export class PaletteSurvey {
   readonly #lastSeen = new WeakMap<Backend, readonly Item[]>();
   /** When a server crashed on being asked, and under which settings. */
@@ -35,18 +35,19 @@ export class PaletteSurvey {
     const { backends, settings } = this.gateway.routes;
     const servers = [...backends.values()].map((backend) => {
       const { name, state, workers } = backend.upstream.status();
-      return [name, backend.settings.prefix, state, workers[0]?.id, this.#crashesOnList(backend)];
+      return [name, listedPart(backend), state, workers[0]?.id, this.#crashesOnList(backend)];
     });
     return JSON.stringify([this.#changes, settings.disclosure, servers]);
   }
 
   async measure(): Promise<Palette> {
-    const { backends, settings } = this.gateway.routes;
+    const { backends, settings, policy } = this.gateway.routes;
     const prefixes = settings.mergesServers ? prefixesOf(settings.servers) : undefined;
     const servers = [...backends.values()].map(async (backend): Promise<ServerTools> => {
       const unasked = this.#whyNotAsk(backend);
       const note = unasked ?? (await this.#ask(backend));
-      const tools = this.#lastSeen.get(backend)?.map((item) => toolRecord(item, prefixes?.get(backend.name)));
+      const shown = this.#lastSeen.get(backend)?.filter(({ id }) => !policy.hidesTool(backend.name, id));
+      const tools = shown?.map((item) => toolRecord(item, prefixes?.get(backend.name)));
       const askAgain = note !== unasked || undefined;
       return { server: backend.name, tools, note: note && tools ? `${note} This is an earlier list.` : note, askAgain };
     });
@@ -66,8 +67,9 @@ export class PaletteSurvey {
   }
 
   #whyNotAsk(backend: Backend): string | undefined {
-    const { separate, state } = backend.upstream;
-    if (separate) return "Each caller has workers of their own, so it is not asked. `gatehouse check` measures it.";
+    const { separate, personal, state } = backend.upstream;
+    if (personal || (separate && backend.personal))
+      return "It must know who is asking, so it is not asked. `gatehouse check` measures it.";
     if (this.#crashesOnList(backend))
       return "It crashed when asked for its tools, so it is not asked again until it has listed them for a client.";
     return state === "ready" ? undefined : "It has no worker to ask.";

@@ -2,20 +2,25 @@ import type { Extension } from "../../host/feature.js";
 import type { Host } from "../../host/host.js";
 import { warning } from "../../owner/health.js";
 import type { Verdict } from "../../owner/status-format.js";
+import { Moves } from "./moves.js";
 import { PROBE_PATH } from "./probe.js";
 import { Tunnel, type TunnelStatus } from "./tunnel.js";
 
 const STATES = ["starting", "up", "unverified", "down"];
 
-export function start({ settings, env, address, log, http, events }: Host): Extension {
+export function start(host: Host): Extension {
+  const { settings, env, address, log, http, events } = host;
   const tunnel = new Tunnel(settings(), env, address, log);
   address.learned = true;
+  address.temporary = settings().tunnel === "cloudflare" && settings().publicUrl === undefined;
+  const moves = new Moves(host);
   tunnel.on("probed", () => events.emit("reachable")).on("changed", () => events.emit("health"));
   return {
     async routes(app) {
       app.get(PROBE_PATH, (_request, reply) => reply.header("cache-control", "no-store").send(tunnel.probe.nonce));
     },
-    concerns: [() => concernOf(tunnel.status)],
+    concerns: [() => concernOf(tunnel.status), () => moves.concern],
+    observer: moves,
     readings: [
       {
         name: "tunnel_state",
@@ -25,9 +30,10 @@ export function start({ settings, env, address, log, http, events }: Host): Exte
         read: () => STATES.map((state) => [{ state }, Number(tunnel.status.state === state)]),
       },
     ],
-    status() {
+    status(role) {
       tunnel.doubt();
-      return { tunnel: tunnel.status };
+      // The problem may quote the engine's stderr.
+      return { tunnel: role === "owner" ? tunnel.status : { ...tunnel.status, problem: undefined } };
     },
     summary() {
       const { engine, state, problem } = tunnel.status;

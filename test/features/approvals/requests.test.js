@@ -1,9 +1,8 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test, vi } from "vitest";
-import { ledgerFile } from "../../../src/storage/ledger/file-ledger.ts";
-import { fixture, onCleanUp, runGatehouse, serverArgs, startGateway, tempDir } from "../../support/index.js";
-import { DENIED, decide, fateOf, NO_WAIT, openRequests, owner, PENDING } from "./setup.js";
+import { fixture, newSecret, onCleanUp, runGatehouse, serverArgs, startGateway, tempDir } from "../../support/index.js";
+import { contentsOf, DENIED, decide, fateOf, NO_WAIT, openRequests, owner, PENDING } from "./setup.js";
 
 const FLAGS = ["--ask", "all", "--workers", "1", ...NO_WAIT];
 /** Sends these very bytes as the arguments. */
@@ -24,20 +23,21 @@ describe("a request that no call waits on", () => {
   });
   const as = (subject, options) => gateway.client("modern", { subject, ...options });
 
-  test("is approved for one principal, server, tool and set of arguments, on any route and in any key order", async () => {
-    const [ann, bob, direct] = await Promise.all([as("ann"), as("bob"), as("ann", { server: "a" })]);
+  test("is approved for one token, server, tool and set of arguments, in any key order", async () => {
+    const [ann, bob, twin] = await Promise.all([as("ann"), as("bob"), as("ann")]);
     const given = written('{"n":9007199254740993,"m":{"x":1,"y":2}}');
     await decide(gateway, await pending(gateway, () => ann.call("a__echo", {}, given)), true);
     const others = [
       bob.call("a__echo", {}, given),
+      twin.call("a__echo", {}, given),
       ann.call("b__echo", {}, given),
       ann.call("a__pid", {}, given),
       ann.call("a__echo", {}, written('{"n":9007199254740992,"m":{"x":1,"y":2}}')),
     ];
-    expect((await Promise.all(others)).map(fateOf)).toEqual(Array(4).fill(PENDING));
+    expect((await Promise.all(others)).map(fateOf)).toEqual(Array(5).fill(PENDING));
     const reordered = written('{ "m": {"y":2,"x":1}, "n":9007199254740993 }');
-    expect(fateOf(await direct.call("echo", {}, reordered))).toBe("ran");
-    expect(fateOf(await direct.call("echo", {}, reordered))).toBe(PENDING);
+    expect(fateOf(await ann.call("a__echo", {}, reordered))).toBe("ran");
+    expect(fateOf(await ann.call("a__echo", {}, reordered))).toBe(PENDING);
   });
 
   test("is denied to the next repeat, and cannot be decided twice", async () => {
@@ -59,7 +59,31 @@ describe("a request that no call waits on", () => {
     const listed = async () => (await owner(gateway, "approvals")).stdout.includes('"dan" may call "echo"');
     expect(await listed()).toBe(true);
     await owner(gateway, "revoke", "--subject", "dan");
-    await expect.poll(listed, { timeout: 30_000 }).toBe(false);
+    expect(await listed()).toBe(false);
+  });
+
+  test("approved for a server covers its other tools, and closes their requests", async () => {
+    const client = await as("hal");
+    const [id, other] = [
+      await pending(gateway, () => client.call("a__echo")),
+      await pending(gateway, () => client.call("a__pid")),
+    ];
+    expect((await owner(gateway, "approve", id, "--server")).stderr).toContain("--for");
+    expect((await owner(gateway, "approve", id, "--for", "1h", "--server")).stdout).toContain('every tool on "a"');
+    expect((await openRequests(gateway)).map((each) => each.id)).not.toContain(other);
+    expect([await client.call("a__pid"), await client.call("b__pid")].map(fateOf)).toEqual(["ran", PENDING]);
+    await decide(gateway, id, false);
+    expect(fateOf(await client.call("a__pid"))).toBe(PENDING);
+  });
+
+  test("is listed while its approval is unspent, which deny takes back", async () => {
+    const client = await as("ida");
+    const id = await pending(gateway, () => client.call("a__echo"));
+    expect((await openRequests(gateway)).find((each) => each.id === id).agent).toBe("stopped");
+    await decide(gateway, id, true);
+    expect((await owner(gateway, "approvals")).stdout).toMatch(new RegExp(`"ida" may call .* once.* deny ${id}`));
+    expect((await owner(gateway, "deny", id)).stdout).toMatch(/^Ended/);
+    expect(fateOf(await client.call("a__echo"))).toBe(PENDING);
   });
 
   test("is refused past the limits, which stop neither a repeat nor another principal", async () => {
@@ -84,7 +108,7 @@ describe("a request that no call waits on", () => {
     }
     const row = (await openRequests(gateway)).find((each) => each.id === id);
     expect(row).toMatchObject({ subject: "gil\u202e", server: "a", name: "echo", arguments: { text } });
-    expect(readFileSync(ledgerFile(gateway.home), "utf8") + JSON.stringify(gateway.log.all())).not.toContain("private");
+    expect(contentsOf(gateway.home) + JSON.stringify(gateway.log.all())).not.toContain("private");
   });
 });
 
@@ -99,7 +123,7 @@ test("the arguments of open requests count against the byte budget until they ar
   expect(fateOf(await call("b"))).toBe(PENDING);
 });
 
-test("an approval outlasts a restart but not a change of server, and a damaged ledger lets nothing run", async () => {
+test("an approval outlasts a restart but not a change of server, nor a revocation while no gateway runs", async () => {
   const server = fixture();
   let gateway = await startGateway({ server, flags: FLAGS });
   const client = await gateway.client();
@@ -108,12 +132,14 @@ test("an approval outlasts a restart but not a change of server, and a damaged l
   expect(fateOf(await client.call("echo"))).toBe(PENDING);
   gateway = await gateway.restart({ server });
   expect(fateOf(await client.call("echo"))).toBe("ran");
-  writeFileSync(ledgerFile(gateway.home), "{");
-  expect((await client.call("echo")).status).toBe(503);
-  expect(server.calls()).toHaveLength(1);
+  await gateway.stop();
+  await owner(gateway, "revoke", "--subject", "alice");
+  gateway = await gateway.restart({ server });
+  expect((await owner(gateway, "approvals")).stdout).toBe("No call waits for approval.\n");
+  expect(fateOf(await (await gateway.client()).call("echo"))).toBe(PENDING);
 });
 
-test("an approval lapses after ten minutes", async () => {
+test("a request lapses after an hour, and an approval after ten minutes", async () => {
   const home = tempDir();
   vi.stubEnv("GATEHOUSE_HOME", home);
   onCleanUp(() => vi.unstubAllEnvs());
@@ -125,7 +151,10 @@ test("an approval lapses after ten minutes", async () => {
   onCleanUp(() => gateway.stop());
   const client = modernClient(gateway.url, { token: await gateway.token({ subject: "ann" }) });
   for (const n of [1, 2]) await client.call("echo", { n });
-  for (const { id } of await openRequests({ home })) await decide({ home }, id, true);
+  for (const { id, created, expires } of await openRequests({ home })) {
+    expect(Date.parse(expires) - Date.parse(created)).toBe(3_600_000);
+    await decide({ home }, id, true);
+  }
 
   const approvedAt = Date.now();
   const clock = vi.spyOn(Date, "now");
@@ -136,9 +165,21 @@ test("an approval lapses after ten minutes", async () => {
   expect(fateOf(await client.call("echo", { n: 2 }))).toBe(PENDING);
 });
 
-test("a gateway on which nobody could approve does not start", async () => {
-  const home = tempDir();
-  writeFileSync(join(home, "run"), "not a folder");
-  const { code, stderr } = await runGatehouse(["--port", "0", ...FLAGS, ...serverArgs(fixture())], { home });
+test("where nobody could approve, an ask rule is refused, at the start and in a reload", async () => {
+  const home = join(tempDir(), "a file");
+  writeFileSync(home, "");
+  const args = ["--port", "0", "--sandbox", "off", ...FLAGS, ...serverArgs(fixture())];
+  const { code, stderr } = await runGatehouse(args, { home, secret: newSecret() });
   expect([code, stderr]).toEqual([2, expect.stringContaining("nobody could approve a call")]);
+
+  const config = { mcpServers: { a: fixture() } };
+  const gateway = await startGateway({ config, home });
+  gateway.writeConfig({ ...config, ask: "all" });
+  await gateway.log.waitFor({ msg: /not reloaded/, cause: /nobody could approve/ });
+});
+
+test("with no ask rule and no file, the commands say that nothing waits", async () => {
+  const gateway = await startGateway({ server: fixture() });
+  expect(await openRequests(gateway)).toEqual([]);
+  expect((await owner(gateway, "approve", "1234abcd")).stderr).toContain("no ask rule");
 });

@@ -1,3 +1,5 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { runGatehouse } from "../../support/index.js";
 
 /** With these flags, a call that nobody has decided on ends at once. */
@@ -24,4 +26,10 @@ export async function ask(gateway, start) {
   const opened = gateway.log.next({ msg: /waits for approval/ });
   const reply = start();
   return { reply, id: (await opened).approvalId };
+}
+
+/** All that the files under a folder hold. */
+export function contentsOf(folder) {
+  const files = readdirSync(folder, { recursive: true, withFileTypes: true }).filter((each) => each.isFile());
+  return files.map((file) => readFileSync(join(file.parentPath, file.name), "latin1")).join();
 }

@@ -63,6 +63,7 @@ describe("a call that waits for the owner", () => {
     const { id, reply } = await ask(gateway, () => client.openCall("modern__echo", { tag: "left" }));
     reply.hangUp();
     await waiting().toBe(0);
+    expect((await owner(gateway, "approvals")).stdout).toContain("The agent has cancelled the call.");
     await decide(gateway, id, true);
     expect(fateOf(await client.call("modern__echo", { tag: "left" }))).toBe("ran");
     expect(runsOf("left")).toBe(1);
@@ -72,7 +73,7 @@ describe("a call that waits for the owner", () => {
     const client = await gateway.client("modern", { subject: "mallory" });
     const { id, reply } = await ask(gateway, () => client.call("modern__echo", { tag: "revoked" }));
     await owner(gateway, "revoke", "--subject", "mallory");
-    await decide(gateway, id, true);
+    await expect(decide(gateway, id, true)).rejects.toThrow("is open");
     expect([fateOf(await reply), runsOf("revoked")]).toEqual(["token_revoked", 0]);
   });
 
@@ -120,7 +121,7 @@ test("a reload can bring the first ask rule, and a waiting call is judged by the
   expect(gateway.log.all({ msg: /approvals are on, but a server with no sandbox/ })).not.toHaveLength(0);
 });
 
-test("a token that runs out during the wait spends nothing", async () => {
+test("a token that runs out during the wait takes its request with it", async () => {
   const server = fixture("modern");
   const gateway = await startGateway({ server, flags: ASK_ALL });
   const { CLOCK_SKEW_MS } = await import("../../../src/auth/tokens/verified-token.ts");
@@ -128,9 +129,8 @@ test("a token that runs out during the wait spends nothing", async () => {
   const client = await gateway.client("modern", { token });
   const { id, reply } = await ask(gateway, () => client.call("echo"));
   await expect.poll(async () => (await client.request("tools/list")).status, { timeout: 30_000 }).toBe(401);
-  await decide(gateway, id, true);
+  await expect(decide(gateway, id, true)).rejects.toThrow("is open");
   expect([fateOf(await reply), server.calls()]).toEqual(["token_expired", []]);
-  expect(fateOf(await (await gateway.client()).call("echo"))).toBe("ran");
 });
 
 test("a gateway that stops ends waiting calls as pending", async () => {

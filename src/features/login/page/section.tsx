@@ -10,7 +10,7 @@ const LIFETIMES = { "10 minutes": 600_000, "1 hour": 3_600_000, "1 day": 86_400_
 interface Invite {
   readonly code: string;
   readonly url: string;
-  readonly notices?: readonly string[];
+  readonly notice?: string;
 }
 
 export default { action: "invite", rank: 61, View: InviteForm } satisfies Section;
@@ -87,9 +87,7 @@ function InviteForm({ status: { servers } }: { status: GatewayStatus }): VNode {
           <Snippet text={invite.url} />
           <p>Then type this code into the page that opens. It works once.</p>
           <Snippet text={invite.code} />
-          {invite.notices?.map((notice) => (
-            <p class="warn">{notice}</p>
-          ))}
+          <p class="warn">{invite.notice}</p>
         </article>
       )}
     </Panel>

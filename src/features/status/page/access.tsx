@@ -29,7 +29,7 @@ export function Access({ status: { accessId } }: { status: Overview }): VNode {
 }
 
 function Row({ row, own }: { row: AccessRow; own: boolean }): VNode {
-  const { id, kind, subject, client, scopes, created, lastSeen, expires } = row;
+  const { id, kind, subject, client, host, scopes, readOnly, only, unbound, created, lastSeen, expires } = row;
   const noun = KINDS[kind] ?? kind;
   const question = own
     ? `Revoke the ${noun} with which you opened this page? You will need a new one.`
@@ -46,9 +46,13 @@ function Row({ row, own }: { row: AccessRow; own: boolean }): VNode {
         </div>
         <p class="muted">
           {listed(
+            host !== null && `at ${host}`,
+            readOnly && "read-only",
+            only !== null && `only ${only.join(", ")}`,
+            unbound && "from release 0.2, and not used since",
             scopes.length > 0 && `scopes ${scopes.join(" ")}`,
             lastSeen === created ? `since ${day(created)}` : `seen ${day(lastSeen)}`,
-            !!expires && `expires ${day(expires)}`,
+            !expires.startsWith("9999") && `expires ${day(expires)}`,
           )}
         </p>
         <code class="muted">{id}</code>

@@ -38,7 +38,8 @@ function Page(): VNode {
     everyMs: REFRESH_MS,
     patienceMs: PATIENCE_MS,
   });
-  const locked = closed || error?.status === 401;
+  // With its last device revoked, /owner is not found any more.
+  const locked = closed || error?.status === 401 || error?.status === 404;
   const status = locked ? undefined : data;
   const headline = status && (error?.message ?? (status.concerns[0] ?? status.verdict).text);
   document.title = headline ? `${headline} · Gatehouse` : "Gatehouse";

@@ -17,7 +17,7 @@ export function Servers({ status: { servers } }: { status: Overview }): VNode {
 }
 
 function serverView(server: ServerRecord): VNode {
-  const { name, state, product, dialect, version, isolation, queued, parked, restarts, failure, stderr } = server;
+  const { name, state, product, dialect, version, isolation, queued, parked, restarts, faults, stderr } = server;
   const facts = listed(
     product,
     dialect && `${dialect} dialect, ${version}`,
@@ -34,14 +34,18 @@ function serverView(server: ServerRecord): VNode {
         {restarts > 0 && <Badge tone="warn">{restarts === 1 ? "1 crash" : `${figure(restarts)} crashes`}</Badge>}
       </div>
       <p class="muted">{facts}</p>
-      {failure && <p class="bad">The server {failure}.</p>}
+      {faults.map(({ problem, cause }) => (
+        <p class={TONES[state]}>
+          The server {problem}. {cause}
+        </p>
+      ))}
       <p class="muted remedy">
         <Prose text={server.remedy} />
       </p>
       {server.workers.map(workerView)}
       {stderr.length > 0 && (
         <details open>
-          <summary>Stderr of the last worker that failed</summary>
+          <summary>Stderr of the worker that failed</summary>
           {stderrView(stderr)}
         </details>
       )}

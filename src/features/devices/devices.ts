@@ -1,0 +1,118 @@
+import { randomBytes, randomUUID } from "node:crypto";
+import { GRANTS, grantOf, hashOf } from "../../auth/grant-records.js";
+import type { Host } from "../../host/host.js";
+import type { Grant } from "../../protocol/caller.js";
+import { GatewayError } from "../../protocol/errors.js";
+import { type Draft, lastingKind, perishableKind } from "../../storage/ledger/ledger.js";
+
+export const LINK_MS = 10 * 60_000;
+export const SESSION_MS = 12 * 3_600_000;
+/** Of a device's row in `gatehouse access`. */
+const SUBJECT = "owner";
+
+/** A passkey's public half. The bytes are in base64url. */
+export interface Passkey {
+  readonly id: string;
+  readonly publicKey: string;
+  readonly counter: number;
+  readonly transports: readonly string[];
+}
+
+export interface Device {
+  readonly grant: Grant;
+  /** The host name that its passkey belongs to. */
+  readonly hostname: string;
+  readonly passkey: Passkey;
+}
+
+// A link's secret and a cookie are random, and are held as hashes, so a copy of the home gives neither.
+
+/** By the id of the grant. */
+const DEVICES = lastingKind<Device>("device");
+/** The value is the origin that the link is for. */
+const LINKS = perishableKind<string>("pairing-link");
+const SESSIONS = perishableKind<{ readonly device: string; readonly origin: string }>("device-session");
+/** Challenges that have been answered, until they lapse. */
+const ANSWERED = lastingKind<true>("passkey-challenge");
+
+/** The paired devices, the links that pair one, and the sessions of those that have signed in. */
+export class Devices {
+  constructor(readonly host: Pick<Host, "ledger" | "grants">) {}
+
+  pairedAt({ hostname }: URL): Device[] {
+    const { ledger, grants } = this.host;
+    const all = [...ledger.peekAll(DEVICES).values()].map(({ value }) => value);
+    return all.filter((device) => device.hostname === hostname && !grants.hasEnded(device.grant));
+  }
+
+  /** Whether there is a pairing, or a link that could make one. */
+  inUseAt(site: URL): boolean {
+    const links = [...this.host.ledger.peekAll(LINKS).values()];
+    return links.some(({ value }) => value === site.origin) || this.pairedAt(site).length > 0;
+  }
+
+  /** Gives the link's secret. */
+  async makeLink({ origin }: URL): Promise<string> {
+    const secret = randomBytes(24).toString("base64url");
+    await this.host.ledger.update(LINKS, hashOf(secret), () => ({ value: origin, expires: Date.now() + LINK_MS }));
+    return secret;
+  }
+
+  async requireLink({ origin }: URL, secret: string): Promise<void> {
+    if ((await this.host.ledger.get(LINKS, hashOf(secret)))?.value !== origin) throw spentLink();
+  }
+
+  /** Spends the link, and gives the new device and the cookie of its first session. */
+  pair(site: URL, secret: string, name: string, passkey: Passkey): Promise<{ device: Device; cookie: string }> {
+    const created = this.host.grants.now(SUBJECT);
+    const row = { kind: "device", subject: SUBJECT, client: name, scopes: [], resource: null, created, lastSeen: null };
+    const device = { grant: grantOf(randomUUID(), row), hostname: site.hostname, passkey };
+    return this.host.ledger.change(LINKS.name, (draft) => {
+      if (draft.get(LINKS, hashOf(secret))?.value !== site.origin) throw spentLink();
+      draft.set(LINKS, hashOf(secret), null);
+      draft.set(GRANTS, device.grant.id, { value: { ...row, host: site.hostname } });
+      draft.set(DEVICES, device.grant.id, { value: device });
+      return { device, cookie: startSession(draft, site, device) };
+    });
+  }
+
+  /** Records a good signature, so that it counts once. Gives the cookie of a new session if one is wanted at `site`. */
+  spend(device: Device, signed: { challenge: string; counter: number; expires: number }, site?: URL): Promise<string> {
+    const { ledger, grants } = this.host;
+    const { id } = device.grant;
+    return ledger.change(`${DEVICES.name}/${id}`, (draft) => {
+      const row = draft.get(GRANTS, id)?.value;
+      if (!row || grants.hasEnded(device.grant))
+        throw new GatewayError("passkey_refused", "This device is no longer paired.");
+      if (draft.get(ANSWERED, hashOf(signed.challenge)))
+        throw new GatewayError("passkey_refused", "That signature has been used.");
+      draft.set(ANSWERED, hashOf(signed.challenge), { value: true, expires: signed.expires });
+      draft.set(DEVICES, id, { value: { ...device, passkey: { ...device.passkey, counter: signed.counter } } });
+      draft.set(GRANTS, id, { value: { ...row, lastSeen: Date.now() } });
+      return site ? startSession(draft, site, device) : "";
+    });
+  }
+
+  async signedIn(site: URL, cookie: string): Promise<Device | undefined> {
+    const { ledger } = this.host;
+    // Another replica may have begun the session a moment ago.
+    const session = (ledger.peek(SESSIONS, hashOf(cookie)) ?? (await ledger.get(SESSIONS, hashOf(cookie))))?.value;
+    if (session?.origin !== site.origin) return undefined;
+    return this.pairedAt(site).find(({ grant }) => grant.id === session.device);
+  }
+
+  async signOut(cookie: string): Promise<void> {
+    await this.host.ledger.update(SESSIONS, hashOf(cookie), () => null, { insist: true });
+  }
+}
+
+function startSession(draft: Draft, { origin }: URL, { grant }: Device): string {
+  const cookie = randomBytes(32).toString("base64url");
+  draft.set(SESSIONS, hashOf(cookie), { value: { device: grant.id, origin }, expires: Date.now() + SESSION_MS });
+  return cookie;
+}
+
+function spentLink(): GatewayError {
+  const remedy = "Run `gatehouse pair` for a new one.";
+  return new GatewayError("passkey_refused", "This link has been used, or has lapsed.", { remedy });
+}
