@@ -5,7 +5,9 @@ import type { Host } from "../../host/host.js";
 import { encode, type Json } from "../../json/json-text.js";
 import type { Call } from "../../protocol/call.js";
 import { GatewayError, messageOf } from "../../protocol/errors.js";
+import { Meta } from "../../protocol/meta-keys.js";
 import type { Reply } from "../../protocol/reply.js";
+import { RESTART_NOTICE } from "../../upstream/pool/restart-notices.js";
 import { MAX_CALLS } from "./messages.js";
 import { type Ending, ScriptRun } from "./script-run.js";
 import { ScriptThreads } from "./threads.js";
@@ -96,11 +98,12 @@ function noThread(error: unknown): never {
   throw new GatewayError("overloaded", `The script could not be started: ${messageOf(error)}.`, { remedy });
 }
 
-function replyTo({ calls, log }: ScriptRun, { ok, text }: Ending): Reply {
+function replyTo({ calls, log, restarted }: ScriptRun, { ok, text }: Ending): Reply {
   const made = calls.map(({ name, outcome }, index) => `${index + 1}. ${name}: ${outcome}`);
   const history = made.length > 0 ? `These calls had been made:\n${made.join("\n")}` : "It had made no call.";
   const texts = [ok ? text : `${text}\n${history}`, ...(log.length > 0 ? [log.join("\n")] : [])];
+  texts.push(...restarted.map((name) => `${name}: ${RESTART_NOTICE}`));
   // Half of a surrogate pair would make the result unreadable to strict parsers.
   const content = texts.map((each) => ({ type: "text", text: each.replace(/\p{Surrogate}/gu, "\ufffd") }));
-  return ownResult({ content, isError: ok ? undefined : true });
+  return ownResult({ content, isError: ok ? undefined : true }, restarted.length > 0 ? { [Meta.RESTARTED]: true } : {});
 }

@@ -11,6 +11,7 @@ import { excerpt, GatewayError, messageOf } from "../../protocol/errors.js";
 import { Meta } from "../../protocol/meta-keys.js";
 import { hasResultType, INPUT_REQUIRED, isToolError, type Reply, withoutMeta } from "../../protocol/reply.js";
 import { RequestRecord } from "../../protocol/request-record.js";
+import { tellsOfRestart } from "../../upstream/pool/restart-notices.js";
 import { CPU_MS, type FromThread, MEMORY_BYTES, OUT_OF_MEMORY, type ToThread } from "./messages.js";
 
 /** A script that has nearly used its time, and now waits for a call, is not looked at more often than this. */
@@ -28,6 +29,8 @@ export class ScriptRun {
   readonly log: string[] = [];
   /** Each call's tool, and how it ended. */
   readonly calls: { readonly name: string; outcome: string }[] = [];
+  /** The tools whose servers have said that they were restarted. */
+  readonly restarted: string[] = [];
   readonly ended: Promise<Ending>;
   readonly #cancellation = new Cancellation();
   /** The size of each result that the thread has yet to take. A script that never yields would let them pile up. */
@@ -89,6 +92,7 @@ export class ScriptRun {
     try {
       const reply = await this.#dispatch(params, record, account);
       noteReply(record, reply);
+      if (tellsOfRestart(reply.body)) this.restarted.push(entry.name);
       this.#settle(id, ...forScript(reply, record));
     } catch (cause) {
       const error = tracker.explain(cause, record.requestId);

@@ -3,6 +3,7 @@
 import { mapInSlices } from "../../gateway/turns.js";
 import type { JsonObject } from "../../json/json-object.js";
 import { arrayOf, BYTES, encode, type Json } from "../../json/json-text.js";
+import { RESTART_NOTICE, tellsOfRestart } from "../../upstream/pool/restart-notices.js";
 
 const NEWLINE = 0x0a;
 const BEGINNING_BYTES = 8000;
@@ -33,10 +34,12 @@ export function textOf(result: JsonObject): Buffer {
 
 /** The result with `notice` and the beginning of `text` in place of its text, within `maxBytes`. */
 export function withBeginning(result: JsonObject, text: Buffer, notice: string, maxBytes: number): JsonObject {
-  const beginning = pieceOf(text, 0, Math.min(BEGINNING_BYTES, maxBytes - Buffer.byteLength(notice) - 1)).text;
+  const last = tellsOfRestart(result) ? [RESTART_NOTICE] : [];
+  const room = maxBytes - Buffer.byteLength([notice, "", ...last].join("\n"));
+  const beginning = pieceOf(text, 0, Math.min(BEGINNING_BYTES, room)).text;
   const others = (result.openItems("content") ?? []).filter((item) => !isText(item)) as (JsonObject | Json)[];
   const content = [
-    ...[notice, beginning].map((part) => encode({ type: "text", text: part })),
+    ...[notice, beginning, ...last].map((part) => encode({ type: "text", text: part })),
     ...others.map((item) => (typeof item === "string" ? item : item.toJson())),
   ];
   return result.without("structuredContent").with("content", arrayOf(content));

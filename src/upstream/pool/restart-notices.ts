@@ -1,12 +1,17 @@
+import type { JsonObject } from "../../json/json-object.js";
 import { arrayOf, encode } from "../../json/json-text.js";
 import { Meta } from "../../protocol/meta-keys.js";
 import { COMPLETE, type Reply, withMeta } from "../../protocol/reply.js";
 
 const MOST_PRINCIPALS = 100_000;
-const NOTICE = encode({
-  type: "text",
-  text: "Note from the gateway: this server was restarted before this call, and has lost what it held in memory for you.",
-});
+export const RESTART_NOTICE =
+  "Note from the gateway: this server was restarted before this call, and has lost what it held in memory for you.";
+const NOTICE = encode({ type: "text", text: RESTART_NOTICE });
+
+/** Whether a result carries the notice. It is given once, so whatever shortens a result must pass it on. */
+export function tellsOfRestart(result: JsonObject): boolean {
+  return result.object("_meta")?.get(Meta.RESTARTED) === "true";
+}
 
 /** The principals who have lost a worker of one server, and have yet to be told. */
 export class RestartNotices {

@@ -105,6 +105,19 @@ test("scripts at once are bounded for each principal and in all, and hanging up 
   expect(server.calls("add")).toEqual([]);
 });
 
+test("the model hears that a server was restarted, from a script and beside a result that is cut", async () => {
+  const a = { ...fixture("legacy"), maxResult: "1kB" };
+  const own = await (
+    await startGateway({ config: { mcpServers: { a }, codeTool: true, isolation: "principal" } })
+  ).client();
+  for (const ask of [() => run(own, 'await call("a__echo");'), () => own.call("a__big", { bytes: 5000 })]) {
+    await own.call("a__echo");
+    await own.call("a__crash");
+    const { content, _meta } = (await ask()).result;
+    expect([content.at(-1).text, _meta["gatehouse/restarted"]]).toEqual([expect.stringContaining("has lost"), true]);
+  }
+});
+
 test("a slow script is detached, and its handle is held to the present policy for its calls", async () => {
   const a = fixture("legacy");
   const config = { mcpServers: { a }, detachAfter: "300ms", codeTool: true, policy: [{ tools: ["*"] }] };

@@ -1,7 +1,22 @@
 import { beforeAll, describe, expect, test } from "vitest";
+import { isLinearSchema } from "../../../src/features/validation/linear-schema.ts";
 import { mistakesIn } from "../../../src/features/validation/mistakes.ts";
 import { named, repeatUntil, startPalette, textOf } from "../../core/palette/setup.js";
 import { ERAS, schemaProblems } from "../../support/index.js";
+
+test.for([
+  [
+    { type: "object", properties: { a: { anyOf: [{ enum: [1] }, { items: { maxLength: 3 } }] } }, required: ["a"] },
+    true,
+  ],
+  [{ properties: { pattern: { type: "string" } } }, true],
+  [{ properties: { a: { items: [{ pattern: "a+" }] } } }, false],
+  [{ additionalProperties: { uniqueItems: true } }, false],
+  [{ anyOf: [{ $ref: "#" }] }, false],
+  [{ allOf: Array.from({ length: 200 }, () => ({})) }, false],
+])("checking against %j on the event loop is safe: %s", ([schema, safe]) => {
+  expect(isLinearSchema(JSON.stringify(schema))).toBe(safe);
+});
 
 describe("through the gateway", () => {
   let strict;
