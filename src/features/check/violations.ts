@@ -1,9 +1,10 @@
+import { runInNewContext } from "node:vm";
 import type { Item } from "../../gateway/pages.js";
 import { itemsIn } from "../../gateway/pages.js";
 import { fitsItsDraft } from "../../json/compile-schema.js";
 import type { JsonObject } from "../../json/json-object.js";
 import { encode, type Json } from "../../json/json-text.js";
-import { schemaErrorsInTime } from "../../json/schema-errors.js";
+import { schemaErrors } from "../../json/schema-errors.js";
 import { KINDS, METHODS } from "../../protocol/methods.js";
 import { annotationsAreValid } from "../../protocol/mirrored-params.js";
 import { COMPLETE, INPUT_REQUIRED, isToolError, PRIVATE, PUBLIC, type Reply } from "../../protocol/reply.js";
@@ -128,7 +129,8 @@ function isSchema(value: unknown): value is Schema {
 /** Nothing fits a schema that cannot be applied. */
 function fits(value: Json, schema: Json): boolean {
   try {
-    return schemaErrorsInTime(value, schema).length === 0;
+    // Only a script can be given a time limit, and a pattern can take for ever.
+    return runInNewContext("errors()", { errors: () => schemaErrors(value, schema) }, { timeout: 1000 }).length === 0;
   } catch {
     return false;
   }

@@ -1,20 +1,16 @@
-import { once } from "node:events";
-import type { Worker } from "node:worker_threads";
 import type { CatalogEntry } from "../../gateway/catalog.js";
 import type { Guard } from "../../gateway/guard.js";
 import { toolError } from "../../gateway/results.js";
 import type { ToolUse } from "../../gateway/tool-use.js";
-import { Turns } from "../../gateway/turns.js";
 import { isLarger } from "../../json/json-scanner.js";
 import type { Json } from "../../json/json-text.js";
-import { startThread } from "../../platform/threads.js";
-import { argumentsOf, type Call } from "../../protocol/call.js";
-import { GatewayError, messageOf } from "../../protocol/errors.js";
+import { argumentsOf } from "../../protocol/call.js";
+import { messageOf } from "../../protocol/errors.js";
 import type { Log } from "../../protocol/log.js";
 import type { Reply } from "../../protocol/reply.js";
 import { isLinearSchema } from "./linear-schema.js";
-import type { mistakesInSmall } from "./mistakes.js";
-import type { Job } from "./thread.js";
+import type { mistakesIn } from "./mistakes.js";
+import { SlowChecks } from "./slow-checks.js";
 
 /** Arguments up to this size are checked on the event loop, which costs less than handing them to the thread. */
 const INLINE_BYTES = 16 * 1024;
@@ -27,17 +23,15 @@ type Mistakes = string | undefined;
 export class ArgumentValidator implements Guard {
   readonly step = "validation";
   readonly #linear = new WeakMap<CatalogEntry, boolean>();
-  readonly #turns = new Turns();
-  #thread: Worker | undefined;
-  #inline: typeof mistakesInSmall | undefined;
+  readonly #slow = new SlowChecks();
+  #inline: typeof mistakesIn | undefined;
 
   constructor(readonly log: Log) {}
 
   /** Loads the validator and starts the thread now, since a call may find no file descriptor left for either. */
   async prepare(): Promise<void> {
     try {
-      const started = this.#turns.take("", () => this.#ask({ given: undefined, schema: "true" as Json }));
-      this.#inline = (await Promise.all([import("./mistakes.js"), started]))[0].mistakesInSmall;
+      this.#inline = (await Promise.all([import("./mistakes.js"), this.#slow.start()]))[0].mistakesIn;
     } catch (error) {
       this.log.error({ cause: messageOf(error) }, "the validator of arguments did not start");
     }
@@ -57,9 +51,8 @@ export class ArgumentValidator implements Guard {
     return mistakes === undefined ? next() : toolError(mistakes);
   }
 
-  async close(): Promise<void> {
-    await this.#turns.drained;
-    await this.#thread?.terminate();
+  close(): Promise<void> {
+    return this.#slow.close();
   }
 
   #check({ call, tool }: ToolUse): Mistakes | Promise<Mistakes> {
@@ -70,28 +63,6 @@ export class ArgumentValidator implements Guard {
     this.#linear.set(tool, linear);
     if (this.#inline && linear && given.length <= INLINE_BYTES && !isLarger(given, INLINE_VALUES))
       return this.#inline(given, schema);
-    return this.#turns.take(call.caller.principal, () => this.#checkInThread(call, { given, schema }));
-  }
-
-  async #checkInThread({ cancellation }: Call, job: Job): Promise<Mistakes> {
-    if (cancellation.reason) throw cancellation.reason;
-    try {
-      return await this.#ask(job);
-    } catch (error) {
-      const remedy = "Nothing ran. Try again in a moment.";
-      throw new GatewayError("overloaded", `The arguments could not be checked: ${messageOf(error)}.`, { remedy });
-    }
-  }
-
-  async #ask(job: Job): Promise<Mistakes> {
-    const thread = this.#thread ?? startThread(new URL("./thread.js", import.meta.url));
-    // A thread that fails is not used again.
-    this.#thread = undefined;
-    thread.ref();
-    thread.postMessage(job);
-    const [mistakes] = await once(thread, "message");
-    thread.unref();
-    this.#thread = thread;
-    return mistakes;
+    return this.#slow.run(call, { given, schema });
   }
 }

@@ -1,6 +1,6 @@
 import type { JsonError } from "json-schema-library";
 import { EMPTY_OBJECT, type Json } from "../../json/json-text.js";
-import { schemaErrors, schemaErrorsInTime } from "../../json/schema-errors.js";
+import { schemaErrors } from "../../json/schema-errors.js";
 import { messageOf } from "../../protocol/errors.js";
 
 const SHOWN_MISTAKES = 10;
@@ -24,10 +24,10 @@ const ADVICE: Readonly<Record<string, (data: JsonError["data"]) => string>> = {
 };
 
 /** Tells a model what to correct, or gives undefined if the arguments fit the schema. */
-export function mistakesIn(given: Json | undefined, schema: Json, errorsIn = schemaErrorsInTime): string | undefined {
+export function mistakesIn(given: Json | undefined, schema: Json): string | undefined {
   let errors: JsonError[];
   try {
-    errors = errorsIn(given === undefined || given === "null" ? EMPTY_OBJECT : given, schema);
+    errors = schemaErrors(given === undefined || given === "null" ? EMPTY_OBJECT : given, schema);
   } catch (error) {
     return notApplied(messageOf(error).slice(0, SHOWN_CHARACTERS));
   }
@@ -35,11 +35,6 @@ export function mistakesIn(given: Json | undefined, schema: Json, errorsIn = sch
   const lines = errors.slice(0, SHOWN_MISTAKES).map((error) => `- ${describe(error).slice(0, SHOWN_CHARACTERS)}`);
   if (errors.length > lines.length) lines.push(`- and ${errors.length - lines.length} more`);
   return `The tool was not called. Correct these arguments and call it again:\n${lines.join("\n")}`;
-}
-
-/** The same with no time limit, which costs more to set than such a check takes. */
-export function mistakesInSmall(given: Json, schema: Json): string | undefined {
-  return mistakesIn(given, schema, schemaErrors);
 }
 
 function notApplied(cause: string): string {

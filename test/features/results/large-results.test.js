@@ -15,7 +15,7 @@ import { seeker } from "../../support/seeker.js";
 const MAX_RESULT = 2000;
 const OBJECT = { type: "object" };
 const handleOf = ({ result }) => result._meta?.["gatehouse/handle"];
-const sizeOf = ({ result }) => Buffer.byteLength(result.content.map(({ text = "" }) => text).join("\n"));
+const sizeOf = ({ result }) => Buffer.byteLength(result.content.flatMap(({ text }) => text ?? []).join("\n"));
 const saying = (...texts) => texts.map((text) => ({ type: "text", text }));
 
 let gateway;

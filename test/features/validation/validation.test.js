@@ -2,7 +2,8 @@ import { beforeAll, describe, expect, test } from "vitest";
 import { isLinearSchema } from "../../../src/features/validation/linear-schema.ts";
 import { mistakesIn } from "../../../src/features/validation/mistakes.ts";
 import { named, repeatUntil, startPalette, textOf } from "../../core/palette/setup.js";
-import { ERAS, schemaProblems } from "../../support/index.js";
+import { ERAS, schemaProblems, startGateway, writeConfig } from "../../support/index.js";
+import { seeker } from "../../support/seeker.js";
 
 test.for([
   [
@@ -16,6 +17,17 @@ test.for([
   [{ allOf: Array.from({ length: 200 }, () => ({})) }, false],
 ])("checking against %j on the event loop is safe: %s", ([schema, safe]) => {
   expect(isLinearSchema(JSON.stringify(schema))).toBe(safe);
+});
+
+test("a pattern that would never finish stops its call, and the next call is checked", async () => {
+  const inputSchema = { type: "object", properties: { x: { pattern: "^(a+)+$" } } };
+  const server = seeker(undefined, "--tools", writeConfig([[{ name: "t", inputSchema }]]));
+  const client = await (await startGateway({ server, flags: ["--validate-arguments"] })).client();
+  const [endless, next] = await Promise.all([`${"a".repeat(60)}!`, "b"].map((x) => client.call("t", { x })));
+  expect(textOf(endless)).toMatch(/was not called.*validateArguments/);
+  expect([textOf(next), textOf(await client.call("t", { x: "b" }))]).toEqual(
+    Array(2).fill(expect.stringContaining("must match")),
+  );
 });
 
 describe("through the gateway", () => {
@@ -128,7 +140,6 @@ describe("a schema", () => {
     ["refers to another document", ofX({ $ref: "other.json" }), "a"],
     ["has a pattern that is none", ofX({ pattern: "(" }), "a"],
     ["meets over a million values", ofX({}), Array(1_000_001).fill(0)],
-    ["has a pattern that would never finish", ofX({ pattern: "^(a+)+$" }), `${"a".repeat(60)}!`],
   ])("that %s stops the call, and names the setting", (_, schema, x) => {
     expect(verdict(schema, { x })).toMatch(/was not called.*validateArguments/);
   });
