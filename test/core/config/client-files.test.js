@@ -98,8 +98,9 @@ extensions:
     ],
     ["a file with a version of its own", "mcp.json", { version: "1.0", mcpServers: { a: LAUNCH } }],
   ])("%s", (_, name, file) => {
-    const [own] = served({ file: { mcpServers: { a: LAUNCH } } });
-    const [server, ...more] = served({ name, file });
+    const flags = { sandbox: "off" };
+    const [own] = served({ file: { mcpServers: { a: LAUNCH } }, flags });
+    const [server, ...more] = served({ name, file, flags });
     expect([{ ...server, cwd: undefined }, ...more]).toEqual([own]);
   });
 });
@@ -352,7 +353,7 @@ describe("secrets in files", () => {
     ];
     const file = oneServer(
       { envFile: ".env", env: { KEY: `k ${ref(`file:${ref("KEYS")}/a`)}` } },
-      { redisUrl: ref("file:url") },
+      { redisUrl: ref("file:url"), isolation: "shared" },
     );
     const { settings } = load({ file, env: { GATEHOUSE_SECRET_FILE: files[0], KEYS: "keys" } });
     expect(settings).toMatchObject({
@@ -399,7 +400,7 @@ describe("secrets in files", () => {
 
   test("a % in a Redis password that encodes nothing is itself", () => {
     const passwordIn = (redisUrl) =>
-      decodeURIComponent(new URL(load({ flags: { redisUrl } }).settings.redisUrl).password);
+      decodeURIComponent(new URL(load({ flags: { redisUrl, isolation: "shared" } }).settings.redisUrl).password);
     expect(["redis://:pa%ss@r", "rediss://u:a%40b@r/1"].map(passwordIn)).toEqual(["pa%ss", "a@b"]);
   });
 });

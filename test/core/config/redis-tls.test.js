@@ -14,7 +14,7 @@ test("rediss:// names its host in the TLS greeting", async () => {
   const server = createServer({ SNICallback }).listen(0, "localhost");
   await once(server, "listening");
   onCleanUp(() => void server.close());
-  const store = await RedisStore.connect(`rediss://localhost:${server.address().port}`, "", SILENT_LOG);
+  const store = await RedisStore.connect({ redisUrl: `rediss://localhost:${server.address().port}` }, "", SILENT_LOG);
   await store.close();
   expect(new Set(names)).toEqual(new Set(["localhost"]));
 });

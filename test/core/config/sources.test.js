@@ -36,7 +36,7 @@ describe("precedence", () => {
         command: "npx",
         args: ["-y", ref("HOME")],
         timeoutMs: 300_000,
-        isolation: "auto",
+        isolation: undefined,
         allowRoots: false,
       },
     ]);
@@ -202,7 +202,7 @@ describe("values", () => {
     [{ host: "::", noAuth: true }, "loopback only"],
     [{ noAuth: true, publicUrl: "http://127.0.0.1:8080" }, "needs tokens"],
     [{ auth: false, issuer: "https://a.example" }, "Remove --no-auth or --issuer"],
-    [{ advertiseUrl: "http://10.0.0.1:8080" }, "GATEHOUSE_SECRET"],
+    [{ advertiseUrl: "http://10.0.0.1:8080", isolation: "shared" }, "GATEHOUSE_SECRET"],
     [{ tlsKey: "key.pem" }, "both --tls-cert and --tls-key"],
     [{ adminPort: 8080 }, "Choose another"],
     [{ env: ["MISSING"] }, "MISSING is not set"],
@@ -230,7 +230,9 @@ describe("values", () => {
       GATEHOUSE_PORT_80_TCP: "x",
       GATEHOUSE_SECRET: SECRET,
     };
-    expect(load({ env, flags: { port: "81", advertiseUrl: "http://10.0.0.2:81" } }).settings).toMatchObject({
+    expect(
+      load({ env, flags: { port: "81", isolation: "shared", advertiseUrl: "http://10.0.0.2:81" } }).settings,
+    ).toMatchObject({
       port: 81,
       secret: SECRET,
     });
