@@ -20,11 +20,18 @@ export const runGatehouse = (args) => runNode([mainOf(ROOT), ...args]);
 
 /** One token for each subject, without a process for each. */
 async function mintedTokens(publicUrl, count) {
-  const { loadSecrets } = await import("../../src/secrets/secret.ts");
-  const { mintToken } = await import("../../src/auth/issuers/embedded-issuer.ts");
-  const secrets = loadSecrets({ home });
-  const grant = { scopes: ["bench"], ttlMs: 12 * 3_600_000, audience: `${publicUrl}/mcp` };
-  return Promise.all(Array.from({ length: count }, (_, n) => mintToken(secrets, { ...grant, subject: `user-${n}` })));
+  const { Grants } = await import("../../src/auth/grants.ts");
+  const { issueToken } = await import("../../src/owner/tokens.ts");
+  const { openStorage } = await import("../../src/storage/storage.ts");
+  const storage = await openStorage({ home });
+  const grants = new Grants(storage, { tokens: [], subjects: [] });
+  const settings = { home, publicUrl, issuers: [], servers: [] };
+  const mint = async (_, n) => {
+    const { token, issued } = await issueToken(settings, "bench", { subject: `user-${n}`, scopes: ["bench"] });
+    await grants.record(issued.id, issued.terms, issued.expires);
+    return token;
+  };
+  return Promise.all(Array.from({ length: count }, mint)).finally(storage.close);
 }
 
 function configFlags(config) {

@@ -88,7 +88,7 @@ async function plant(mark) {
     (await act("move", { from, to: `${from}-moved` })) && act("move", { from: `${from}-moved`, to: from });
   const ways = [
     ["file: the secret", read(secret)],
-    ["file: the login's ledger", read(at("home/ledger.json"))],
+    ["file: the login's ledger", read(at("home/ledger/journal"))],
     ["file: the configuration", read(configFile)],
     ["file: another server's envFile", read(envFile)],
     ["file: a caller's own key, added since the start", read(put(at("keys/ann")))],

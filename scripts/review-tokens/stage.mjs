@@ -140,7 +140,7 @@ export class Stage {
         this.collector.posts.all({}),
         ({ headers, body }) => JSON.stringify(headers) + body.toString("latin1"),
       ),
-      "the login's ledger file": readFileSync(`${this.tunnelled.home}/ledger.json`, "utf8"),
+      "the login's ledger file": readFileSync(`${this.tunnelled.home}/ledger/journal`, "utf8"),
       "tunnel engine's arguments and environment": JSON.stringify(this.engine.runs.all({})),
       // An opaque token has to go to the introspection endpoint, and a good one to the exchange. No other may.
       "issuer, introspection and exchange aside": join(this.issuer.requests, ({ path, body }) => {

@@ -2,7 +2,7 @@ import type { Logger } from "pino";
 import { Grants } from "../auth/grants.js";
 import { usesEmbeddedIssuer } from "../auth/issuers/token-verifier.js";
 import { Authenticator } from "../auth/tokens/authenticator.js";
-import { HopSender } from "../cluster/hop-sender.js";
+import { HopSender, hopSealer } from "../cluster/hop-sender.js";
 import { loadSettings, type Sources } from "../config/load-settings.js";
 import { PublicAddress } from "../config/public-address.js";
 import type { Settings } from "../config/settings.js";
@@ -24,7 +24,6 @@ import { Health, warning } from "../owner/health.js";
 import { statusActions } from "../owner/status-actions.js";
 import { warningsFor } from "../owner/warnings.js";
 import { requirePrivateHome } from "../platform/private-folder.js";
-import { Sealer } from "../secrets/seal.js";
 import { loadSecrets } from "../secrets/secret.js";
 import { openStorage } from "../storage/storage.js";
 import { Pools } from "../upstream/pool/pools.js";
@@ -127,7 +126,7 @@ async function openCore(options: CoreOptions, foundation: Lifetime, servers: Lif
   const storage = foundation.own(await openStorage(settings, log));
   const { store, ledger } = storage;
   const grants = new Grants(storage, settings.revoked);
-  const hop = foundation.own(new HopSender(new Sealer(secrets, "hop"), settings.advertiseUrl, log));
+  const hop = foundation.own(new HopSender(hopSealer(secrets, settings), settings.advertiseUrl, log));
 
   const issuers = usesEmbeddedIssuer(settings) ? undefined : await import("../auth/issuers/external-issuers.js");
   const external = issuers && new issuers.ExternalIssuers(settings, log);

@@ -2,11 +2,13 @@ import { randomBytes, randomUUID } from "node:crypto";
 import { createInterface } from "node:readline";
 import type { Agent, Dispatcher } from "undici";
 import { lazyPackage } from "../config/lazy-package.js";
+import type { Settings } from "../config/settings.js";
 import type { Call } from "../protocol/call.js";
-import { GatewayError, messageOf } from "../protocol/errors.js";
+import { GatewayError, messageOf, SetupError } from "../protocol/errors.js";
 import type { Log } from "../protocol/log.js";
 import type { Reply } from "../protocol/reply.js";
-import type { Sealer } from "../secrets/seal.js";
+import { Sealer } from "../secrets/seal.js";
+import type { Secrets } from "../secrets/secret.js";
 import {
   type AnswerMessage,
   Binding,
@@ -174,4 +176,14 @@ function ticketFor({ replica }: ReplicaRef, request: HopRequest): Ticket {
 
 function nobodyListens(error: unknown): boolean {
   return (error as NodeJS.ErrnoException).code === "ECONNREFUSED";
+}
+
+/** A hop speaks for any caller and carries no token, so no secret that a copy of the home gives away may seal one. */
+export function hopSealer(secrets: Secrets, { advertiseUrl, home }: Pick<Settings, "advertiseUrl" | "home">): Sealer {
+  if (advertiseUrl !== undefined && !secrets.outsideHome) {
+    throw new SetupError(
+      `replicas need a secret that is not kept in ${home}, since a copy of that could then pass for a replica. Move the file that holds it out of there.`,
+    );
+  }
+  return new Sealer(secrets.outsideHome ?? secrets, "hop");
 }

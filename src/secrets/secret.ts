@@ -22,8 +22,7 @@ export interface SecretOptions {
 export class Secrets {
   /** Whether a copy of the home gives away the current secret or the previous one. */
   readonly anyInHome: boolean;
-  /** Those that it does not, if any. What they sign needs no record in the ledger. */
-  readonly outsideHome: Secrets | undefined;
+  readonly #outsideHome: Secrets | undefined;
   readonly #current: string;
   readonly #previous: string | undefined;
 
@@ -32,8 +31,13 @@ export class Secrets {
     this.#previous = previous;
     this.anyInHome = [current, previous].some((secret) => secret !== undefined && inHome.includes(secret));
     // A home that has made itself a new secret may well have held the previous one.
-    if (inHome.includes(current)) this.outsideHome = undefined;
-    else this.outsideHome = this.anyInHome ? new Secrets(current) : this;
+    if (inHome.includes(current)) this.#outsideHome = undefined;
+    else this.#outsideHome = this.anyInHome ? new Secrets(current) : this;
+  }
+
+  /** The secrets that a copy of the home does not give away, if any. What they sign needs no record in the ledger. */
+  get outsideHome(): Secrets | undefined {
+    return this.#outsideHome;
   }
 
   /** The first key makes and opens. A second, from the previous secret, only opens. */

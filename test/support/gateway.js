@@ -34,9 +34,10 @@ export function runGatehouse(args, { home = tempDir(), secret, env, ...options }
 
 /** Makes a token of the embedded issuer, without the cost of a process. */
 export async function makeToken({ secret, home, audience, subject = "alice", scopes = [], ttlMs = 3_600_000 }) {
+  if (!secret) return (await import("./ledger.js")).recordedToken({ home, audience, subject, scopes, ttlMs });
   const { loadSecrets } = await import("../../src/secrets/secret.ts");
   const { mintToken } = await import("../../src/auth/issuers/embedded-issuer.ts");
-  return mintToken(await loadSecrets({ secret: secret ?? undefined, home }), { subject, scopes, ttlMs, audience });
+  return mintToken(loadSecrets({ secret, home }), { subject, scopes, ttlMs, audience });
 }
 
 const routeOf = (server) => (server === undefined ? "/mcp" : `/servers/${encodeURIComponent(server)}/mcp`);

@@ -103,7 +103,7 @@ test("the README leads from a clone to a remote call, an approval and a revocati
   await reader.run("approve", { words: { ID: request } });
   expect((await call).value).toHaveProperty("entities");
 
-  const [signIn] = /^\S+(?=.* login-notebook-)/m.exec(await reader.run("access"));
+  const [signIn] = /^\S+(?=.* notebook-)/m.exec(await reader.run("access"));
   await reader.run("revoke", { words: { ID: signIn } });
   expect((await client.request("tools/list")).status).toBe(401);
   expect((await (await signedIn(origin, await reader.run("invite"))).request("tools/list")).status).toBe(200);

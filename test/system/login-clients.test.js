@@ -44,7 +44,7 @@ test("Claude Code signs in by its document, and calls a tool", async () => {
   await eventually(() => expect(login.stdout).toContain("Authenticated"));
   await login.stop();
   expect(await TURNS["claude-code"](user, model.origin)).toMatch(/The tool said: .*signed in/);
-  expect(user.log()).toMatch(/claude-code-client-metadata.*"login-claude-code-\w+","method":"tools\/call"/s);
+  expect(user.log()).toMatch(/claude-code-client-metadata.*"claude-\w+","method":"tools\/call"/s);
 });
 
 test("Codex signs in by its document, and calls a tool", async () => {
@@ -55,7 +55,7 @@ test("Codex signs in by its document, and calls a tool", async () => {
   );
   await user.run("codex", ["mcp", "login", "gatehouse"]);
   expect(await TURNS.codex(user, model.origin)).toMatch(/The tool said: .*signed in/);
-  expect(user.log()).toMatch(/codex\/client\.json.*"login-codex-\w+","method":"tools\/call"/s);
+  expect(user.log()).toMatch(/codex\/client\.json.*"codex-\w+","method":"tools\/call"/s);
 });
 
 test("mcp-remote registers, signs in, and calls a tool", async () => {

@@ -11,6 +11,7 @@ import {
   tempDir,
   waitUntilGone,
 } from "../support/index.js";
+import { openLedger } from "../support/ledger.js";
 import { QUIET_NPM } from "./checkout.js";
 import { eventually, run } from "./programs.js";
 
@@ -55,12 +56,9 @@ test("revocations that met no file descriptors take effect when there are some a
 
   await limit(3);
   gateway.writeConfig({ mcpServers, revoked: { subjects: ["eve"] } });
-  writeFileSync(
-    join(gateway.home, "revoked.jsonl"),
-    `${JSON.stringify({ version: 1, subject: "bob", at: new Date() })}\n`,
-  );
+  await (await openLedger({ home: gateway.home })).grants.revoke({ subject: "bob" });
   await gateway.log.waitFor({ msg: /not reloaded/, cause: /EMFILE/ });
-  await gateway.log.waitFor({ msg: /revoked\.jsonl.*EMFILE/ });
+  await gateway.log.waitFor({ msg: /ledger.*EMFILE/ });
   await limit(usual);
 
   const statuses = () => Promise.all([ann, bob, eve].map(async (client) => (await client.call("a__echo")).status));

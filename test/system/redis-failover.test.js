@@ -16,7 +16,7 @@ async function startAlias(port) {
 }
 
 async function storeAt({ url }) {
-  const store = await RedisStore.connect(url, "deployment", { info() {}, warn() {} });
+  const store = await RedisStore.connect({ redisUrl: url }, "deployment", { info() {}, warn() {} });
   onCleanUp(() => store.close());
   return store;
 }

@@ -15,7 +15,7 @@ function heardBy(store) {
 }
 
 async function connect({ url }, deployment, log = SILENT) {
-  const store = await RedisStore.connect(url, deployment, log);
+  const store = await RedisStore.connect({ redisUrl: url }, deployment, log);
   onCleanUp(() => store.close());
   return store;
 }

@@ -6,7 +6,8 @@ import { messageOf, quote } from "../../protocol/errors.js";
 
 const TIMEOUT_MS = 5_000;
 export const RESPONSE_BYTES = 1024 * 1024;
-const CONNECTIONS = 16;
+/** A request's time runs while it waits for a connection, and a thousand tokens may fall due together. */
+const CONNECTIONS = 256;
 
 export type JsonDocument = Record<string, unknown>;
 

@@ -1,48 +1,49 @@
 const BURST = 50;
 const PER_SECOND = 10;
-const MAX_WAITING = 1024;
-const MAX_WAIT_MS = 5_000;
+const MAX_WAITING = 10_000;
+/** How long an attempt waits for its place while none succeeds. */
+const PATIENCE_MS = 5_000;
 
 /** Limits attempts that fail. One that succeeds gives its place back, so good tokens are never rationed. */
 export class TokenBucket {
-  readonly #running = new Set<Promise<unknown>>();
+  /** In the order in which they came. */
+  readonly #waiting = new Set<{ readonly since: number; admit(admitted: boolean): void }>();
+  #running = 0;
   #places = BURST;
   #countedAt = performance.now();
-  #waiting = 0;
-  #settled: Promise<void> | undefined;
+  #succeededAt = 0;
 
   /** Gives undefined, without running the attempt, when the budget is spent. */
   async run<T>(attempt: () => Promise<T>): Promise<T | undefined> {
-    const deadline = performance.now() + MAX_WAIT_MS;
-    while (!this.#take()) {
-      if (this.#running.size === 0 || this.#waiting >= MAX_WAITING || performance.now() > deadline) return undefined;
-      await this.#runningSettled();
+    if (this.#waiting.size >= MAX_WAITING) return undefined;
+    const admitted = await new Promise<boolean>((admit) => {
+      this.#waiting.add({ since: performance.now(), admit });
+      this.#admit();
+    });
+    if (!admitted) return undefined;
+    try {
+      const result = await attempt();
+      this.#places++;
+      this.#succeededAt = performance.now();
+      return result;
+    } finally {
+      this.#running--;
+      this.#admit();
     }
-    const running = attempt()
-      .then((result) => {
-        this.#places++;
-        return result;
-      })
-      .finally(() => this.#running.delete(running));
-    this.#running.add(running);
-    return running;
   }
 
-  #take(): boolean {
+  #admit(): void {
     const now = performance.now();
     this.#places = Math.min(BURST, this.#places + ((now - this.#countedAt) / 1000) * PER_SECOND);
     this.#countedAt = now;
-    if (this.#places < 1) return false;
-    this.#places--;
-    return true;
-  }
-
-  async #runningSettled(): Promise<void> {
-    this.#settled ??= Promise.allSettled(this.#running).then(() => {
-      this.#settled = undefined;
-    });
-    this.#waiting++;
-    await this.#settled;
-    this.#waiting--;
+    for (const waiter of this.#waiting) {
+      const free = this.#places >= 1;
+      if (!free && this.#running > 0 && now - Math.max(waiter.since, this.#succeededAt) < PATIENCE_MS) return;
+      this.#waiting.delete(waiter);
+      waiter.admit(free);
+      if (!free) continue;
+      this.#places--;
+      this.#running++;
+    }
   }
 }

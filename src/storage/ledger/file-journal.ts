@@ -1,6 +1,6 @@
 import { createHash, randomUUID } from "node:crypto";
-import { constants, type FSWatcher, statSync, watch } from "node:fs";
-import { type FileHandle, lchown, link, open, rm, writeFile } from "node:fs/promises";
+import { constants, type FSWatcher, type Stats, watch } from "node:fs";
+import { type FileHandle, lchown, link, open, rm, stat, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { makeFolder, renameFile } from "../../platform/files.js";
 import { messageOf } from "../../protocol/errors.js";
@@ -19,6 +19,8 @@ interface Line {
   readonly seq: number;
   readonly epoch: number;
   readonly changes: readonly [string, Row | null][];
+  /** Marks a first line. */
+  readonly whole?: true;
   /** Ends the file, and names the one that is to replace it. */
   readonly successor?: string | undefined;
 }
@@ -39,6 +41,7 @@ export class FileJournal implements Journal {
   #unread: Changes | undefined;
   #epoch = 1;
   #last: Pick<Line, "seq" | "epoch" | "successor"> | undefined;
+  #stamp = "";
   #head = "";
   #offset = 0;
   #rewriteAt = 0;
@@ -51,9 +54,11 @@ export class FileJournal implements Journal {
 
   async read(): Promise<News> {
     try {
-      await this.#using(constants.O_RDONLY, (file) => this.#catchUp(file));
+      // This needs no file descriptor, so a process that has none left still knows that nothing has been revoked.
+      const stamp = stampOf(await stat(this.#file).catch(unless("ENOENT", "ENOTDIR")));
+      if (stamp !== this.#stamp) await this.#using(constants.O_RDONLY, (file) => this.#catchUp(file));
     } catch (error) {
-      this.#head = "";
+      this.#head = this.#stamp = "";
       throw new LedgerError(`The ledger ${this.#file} cannot be read: ${messageOf(error)}`, { damaged: true });
     }
     const news = { epoch: this.#epoch, whole: !this.#unread, changes: this.#unread ?? new Map(this.#rows) };
@@ -126,7 +131,8 @@ export class FileJournal implements Journal {
 
   /** Takes in the new lines, and gives the ids of those that count. */
   async #catchUp(file: FileHandle | undefined): Promise<Set<string>> {
-    const size = (await file?.stat())?.size ?? 0;
+    const stats = await file?.stat();
+    const size = stats?.size ?? 0;
     const head = file ? `:${await readAt(file, 0, HEAD_BYTES)}` : "absent";
     const replaced = head !== this.#head || size < this.#offset;
     const start = replaced ? 0 : this.#offset;
@@ -139,7 +145,7 @@ export class FileJournal implements Journal {
       counted.push(line);
       last = line;
     }
-    if (file && replaced && !head.includes(counted[0]?.id ?? "no line")) throw damage();
+    if (file && replaced && !counted[0]?.whole) throw damage();
 
     const known = this.#last;
     const lost = known && (!last || last.epoch < known.epoch || (last.epoch === known.epoch && last.seq < known.seq));
@@ -155,6 +161,7 @@ export class FileJournal implements Journal {
       this.#unread?.set(name, row);
     }
     this.#epoch = epoch;
+    this.#stamp = stampOf(stats);
     this.#head = head;
     this.#offset = start + length;
     this.#last = last && { seq: last.seq, epoch: last.epoch, successor: last.successor };
@@ -193,7 +200,7 @@ export class FileJournal implements Journal {
 
   /** Writes a new file with every row, and gives its path. */
   async #draft(): Promise<string> {
-    const line = this.#nextLine([...this.#rows]);
+    const line: Line = { ...this.#nextLine([...this.#rows]), whole: true };
     const draft = join(this.#folder, line.id);
     try {
       await writeFile(draft, format(line), { flag: "wx", mode: 0o600, flush: true });
@@ -207,7 +214,7 @@ export class FileJournal implements Journal {
 
   /** What root writes in another user's home must stay open to that user. */
   async #handOver(path: string): Promise<void> {
-    const owner = process.getuid?.() === 0 ? statSync(dirname(this.#folder)) : undefined;
+    const owner = process.getuid?.() === 0 ? await stat(dirname(this.#folder)) : undefined;
     if (owner?.uid) await lchown(path, owner.uid, owner.gid);
   }
 
@@ -254,6 +261,10 @@ function parse(bytes: Buffer): { lines: (Line & { bytes: number })[]; length: nu
 /** One changed character in a revoked id would leave the line valid JSON, and the token good again. */
 function checksumOf(json: string): string {
   return createHash("sha256").update(json).digest("hex").slice(0, 16);
+}
+
+function stampOf(stats: Stats | undefined): string {
+  return stats ? `${stats.ino} ${stats.size} ${stats.mtimeMs} ${stats.ctimeMs}` : "absent";
 }
 
 async function readAt(file: FileHandle, position: number, length: number): Promise<Buffer> {

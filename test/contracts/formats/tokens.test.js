@@ -1,21 +1,19 @@
 // Users keep these across upgrades. Add a fixture for a new version; never remake an old one.
-import { copyFileSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { readRevocations, revocationFile } from "../../../src/auth/tokens/revocation-file.ts";
 import { Sealer } from "../../../src/secrets/seal.ts";
-import { loadSecrets, secretFile } from "../../../src/secrets/secret.ts";
-import { authenticatorForTest, temporaryFolder } from "../../core/auth/setup.js";
+import { Secrets } from "../../../src/secrets/secret.ts";
+import { authenticatorForTest } from "../../core/auth/setup.js";
 
 const fixture = (name) => new URL(`../../fixtures/formats/${name}`, import.meta.url);
 const read = (name) => JSON.parse(readFileSync(fixture(name), "utf8"));
 
+/** As if the operator had moved the secret out of the home, so that its tokens need no record. */
 function storedSecrets() {
-  const home = temporaryFolder();
-  copyFileSync(fixture("secret-v1.json"), secretFile(home));
-  return loadSecrets({ home });
+  return new Secrets(read("secret-v1.json").secret);
 }
 
-test("a version 1 secret file verifies a version 1 token", async () => {
+test("a version 1 token is verified", async () => {
   const { token, audience, subject, scopes } = read("token-v1.json");
   const { grant } = authenticatorForTest({ secrets: storedSecrets() });
   const { caller } = await grant(token, { url: audience, audiences: [] });
@@ -27,17 +25,14 @@ test.each(Object.entries(read("seal-v1.json").seals))("a version 1 seal for %s o
   expect(new Sealer(storedSecrets(), purpose).open(seal, binding)).toEqual(value);
 });
 
-test("a version 1 revocation file is read", () => {
-  const file = revocationFile(temporaryFolder());
-  copyFileSync(fixture("revoked-v1.jsonl"), file);
-  expect(readRevocations(file)).toEqual({
-    ids: new Set(["lost-laptop"]),
-    subjects: new Map([["eve", Date.UTC(2026, 11, 1, 9, 30)]]),
-  });
-});
-
 test("a version 2 token is read-only", async () => {
   const { token, audience, subject } = read("token-v2.json");
   const { grant } = authenticatorForTest({ secrets: storedSecrets() });
   expect((await grant(token, { url: audience, audiences: [] })).caller).toMatchObject({ subject, readOnly: true });
+});
+
+test("a version 3 token is limited to its servers", async () => {
+  const { token, audience, subject, only } = read("token-v3.json");
+  const { grant } = authenticatorForTest({ secrets: storedSecrets() });
+  expect((await grant(token, { url: audience, audiences: [] })).caller).toMatchObject({ subject, only });
 });

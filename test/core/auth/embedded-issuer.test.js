@@ -6,7 +6,7 @@ test("a minted token names its caller, who is one principal on every replica", a
   const one = await authenticatorForTest().grant(mint({ scopes: ["read", "write"] }));
   const other = await authenticatorForTest().grant(mint());
   expect(one.caller).toMatchObject({ subject: "ann", scopes: ["read", "write"], principal: other.caller.principal });
-  expect(one.tokenId).not.toBe(other.tokenId);
+  expect(one.caller.grant.id).not.toBe(other.caller.grant.id);
 });
 
 test("a token seen before keeps its caller", async () => {

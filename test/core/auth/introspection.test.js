@@ -65,10 +65,11 @@ test("junk tokens cannot flood the endpoint, or lock out a token that was active
   expect(await outcome(issuer.opaqueToken({ aud }))).toBe("accepted");
 });
 
-test("good tokens are not rationed", async () => {
-  takeClock();
+test("good tokens are not rationed, however long the issuer takes over them all", async () => {
+  const advance = takeClock();
   const { issuer, outcome } = await introspecting();
-  expect(new Set(await times(200, () => outcome(issuer.opaqueToken({ aud }))))).toEqual(new Set(["accepted"]));
+  issuer.intercept = () => void advance(20);
+  expect(new Set(await times(1000, () => outcome(issuer.opaqueToken({ aud }))))).toEqual(new Set(["accepted"]));
 });
 
 test("an endpoint that refuses the gateway gives 503, and the log holds no secret", async () => {
@@ -87,7 +88,7 @@ test("a token that the endpoint echoes stays out of the grant", async () => {
 });
 
 test("a stream outlasts an outage of the endpoint, and ends when its token turns inactive", async () => {
-  const advance = takeClock();
+  const advance = takeClock("setTimeout", "clearTimeout");
   const { issuer, auth, grant, outcome } = await introspecting();
   const token = issuer.opaqueToken({ aud });
   const granted = await grant(token);
@@ -105,7 +106,7 @@ test("a stream outlasts an outage of the endpoint, and ends when its token turns
 test.each([{ scope: "read" }, { aud: "https://other.example/mcp" }])(
   "a stream ends when the issuer narrows its token to %j",
   async (narrowed) => {
-    const advance = takeClock();
+    const advance = takeClock("setTimeout", "clearTimeout");
     const { issuer, auth, grant } = await introspecting();
     const reply = { active: true, aud, sub: "ann", exp: seconds(3600), scope: "read write" };
     issuer.intercept = ({ url }, response) => url === "/introspect" && response.end(JSON.stringify(reply));

@@ -84,13 +84,14 @@ test("an issuer is reached through HTTPS_PROXY, but not on loopback", async () =
 
 test("a call outlives its token's expiry, and ends when the token is revoked even then", async () => {
   const advance = takeClock("setTimeout", "clearTimeout");
-  const { auth, grant } = authenticatorForTest();
+  const { auth, grants, grant } = authenticatorForTest();
   const verified = await grant(mint({ ttlMs: 1000 }));
   const ended = [];
   auth.watch(verified, ({ reason }) => ended.push(reason), "call");
   advance(120_000);
   expect(ended).toEqual([]);
-  auth.setRevoked({ tokens: [verified.tokenId], subjects: [] });
+  await grants.revoke({ id: verified.caller.grant.id });
+  auth.sweep();
   expect(ended).toEqual(["token_revoked"]);
 });
 

@@ -20,8 +20,7 @@ test.each([
   const { issuer, auth, grant } = await trusting({ ...options, alg: "RS256" });
   const resource = { url: aud, audiences: ["api://app-id", "app-id"] };
   expect(await grant(issuer.token(claims), resource)).toMatchObject({
-    caller: { subject: "ann", scopes: ["read", "write"] },
-    tokenId: "id",
+    caller: { subject: "ann", scopes: ["read", "write"], grant: { tokenId: "id" } },
   });
   expect(auth.issuerNames).toEqual([issuer.url]);
 });

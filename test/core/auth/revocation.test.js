@@ -1,39 +1,35 @@
-import { spawnSync } from "node:child_process";
-import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { expect, test } from "vitest";
-import { readRevocations, revocationFile, revoke } from "../../../src/auth/tokens/revocation-file.ts";
-import { projectPath } from "../../support/processes.js";
-import { aud, authenticatorForTest, issuerForTest, mint, takeClock, temporaryFolder } from "./setup.js";
+import { readdirSync } from "node:fs";
+import { decodeJwt } from "jose";
+import { beforeAll, describe, expect, test } from "vitest";
+import { shiftedClock } from "../../support/clock.js";
+import { fixture, onCleanUp, runGatehouse, startGateway, tempDir } from "../../support/index.js";
+import { startIssuer } from "../../support/issuer.js";
+import { openLedger } from "../../support/ledger.js";
+import { mint, seconds } from "./setup.js";
 
-function runRevoke(home, args, input = "") {
-  const options = { input, encoding: "utf8", env: { ...process.env, GATEHOUSE_HOME: home } };
-  return spawnSync(process.execPath, [projectPath("dist/cli/main.js"), "revoke", ...args], options);
+const config = () => ({ mcpServers: { a: fixture("modern") } });
+const run = ({ home, secret }, args, options) => runGatehouse(args, { home, secret, ...options });
+
+async function outcomeOf(gateway, token) {
+  const reply = await (await gateway.client("modern", { token: await token })).request("tools/list");
+  return reply.error?.data.reason ?? "accepted";
 }
 
-test("a token piped to the command ends its stream and stops working, with no restart", async () => {
-  const { auth, home, grant, outcome } = authenticatorForTest({ home: join(temporaryFolder(), "not-yet") });
-  const token = await mint();
-  const granted = await grant(token);
-  const ended = new Promise((resolve) => auth.watch(granted, resolve));
-  const { status, stdout } = runRevoke(home, [], `\uFEFFBearer ${token}\r\n`);
-  expect([status, stdout.includes(granted.tokenId), stdout.includes(token)]).toEqual([0, true, false]);
-  expect((await ended).reason).toBe("token_revoked");
-  expect([await outcome(token), await outcome(mint())]).toEqual(["token_revoked", "accepted"]);
-  expect(statSync(revocationFile(home)).mode & 0o777).toBe(0o600);
-});
-
-test("the command revokes by subject and by id", () => {
-  const home = temporaryFolder();
-  runRevoke(home, ["--subject", "eve"]);
-  runRevoke(home, ["--id", "17"]);
-  const { ids, subjects } = readRevocations(revocationFile(home));
-  expect([...ids, ...subjects.keys()]).toEqual(["17", "eve"]);
+test("a token piped to the command ends its stream and stops working, and is not repeated", async () => {
+  const gateway = await startGateway({ config: config() });
+  const token = await gateway.token();
+  const stream = await (await gateway.client("modern", { token })).listen({ toolsListChanged: true });
+  const { code, stdout } = await run(gateway, ["revoke"], { input: `\uFEFFBearer ${token}\r\n` });
+  expect([code, stdout]).toEqual([0, `Revoked the token or sign-in "${decodeJwt(token).jti}".\n`]);
+  await stream.finished;
+  expect([await outcomeOf(gateway, token), await outcomeOf(gateway, gateway.token())]).toEqual([
+    "token_revoked",
+    "accepted",
+  ]);
 });
 
 test("the command refuses what it cannot revoke, and repeats no token", async () => {
-  const home = temporaryFolder();
-  const token = await mint();
+  const [home, token] = [tempDir(), await mint()];
   const cases = [
     [[], "", /Give --subject or --id/],
     [[token], "", /command line/],
@@ -44,79 +40,82 @@ test("the command refuses what it cannot revoke, and repeats no token", async ()
     [[], `${token}\n${token}`, /one token/],
   ];
   for (const [args, input, message] of cases) {
-    const { status, stderr } = runRevoke(home, args, input);
-    expect([status, stderr, stderr.includes(token)]).toEqual([2, expect.stringMatching(message), false]);
+    const { code, stderr } = await run({ home }, ["revoke", ...args], { input });
+    expect([code, stderr, stderr.includes(token)]).toEqual([2, expect.stringMatching(message), false]);
   }
-  expect(existsSync(revocationFile(home))).toBe(false);
+  expect(readdirSync(home)).toEqual([]);
 });
 
-test("revoking a subject voids its tokens so far, and not one made a moment later", async () => {
-  const advance = takeClock();
-  const { home, outcome } = authenticatorForTest();
-  const [earlier, other] = [await mint(), await mint({ subject: "bob" })];
-  expect(await outcome(earlier)).toBe("accepted");
-  revoke(home, { subject: "ann" });
-  advance(1);
-  const later = await mint();
-  advance(500);
-  expect(await Promise.all([earlier, later, other].map((token) => outcome(token)))).toEqual([
-    "token_revoked",
-    "accepted",
-    "accepted",
-  ]);
+test("where nothing can be written and no gateway runs, the command says that nothing was revoked", async () => {
+  const refused = await run({ home: "/dev/null/home" }, ["revoke", "--subject", "ann"]);
+  expect(refused).toMatchObject({ code: 2, stdout: "", stderr: expect.stringContaining("nothing was revoked") });
 });
 
-test("a real issuer's tokens can be revoked too, and one with no issue time counts as earlier", async () => {
-  const advance = takeClock();
-  const issuer = await issuerForTest();
-  const home = temporaryFolder();
-  revoke(home, { subject: "ann" });
-  const { auth, outcome } = authenticatorForTest({
-    home,
-    issuers: [issuer],
-    revoked: { tokens: ["17"], subjects: [] },
+test.each([null, undefined])(
+  "a clock that is set back neither saves a token nor ends a later one (secret: %s)",
+  async (secret) => {
+    const { env, shift } = shiftedClock();
+    const gateway = await startGateway({ config: config(), env, ...(secret === null && { secret }) });
+    const token = async () => (await run(gateway, ["token", "--subject", "ann"], { env })).stdout.trim();
+    const [unused, seen] = [await token(), await gateway.token({ subject: "ann" })];
+    expect(await outcomeOf(gateway, seen)).toBe("accepted");
+    shift(-600_000);
+    await run(gateway, ["revoke", "--subject", "ann"], { env });
+    shift(-1_200_000);
+    const outcomes = await Promise.all([unused, seen, token()].map((each) => outcomeOf(gateway, each)));
+    expect(outcomes).toEqual(["token_revoked", "token_revoked", "accepted"]);
+  },
+);
+
+describe("with an outside issuer", () => {
+  let issuer;
+  let gateway;
+  beforeAll(async () => {
+    issuer = await startIssuer();
+    onCleanUp(() => issuer.stop());
+    gateway = await startGateway({
+      config: config(),
+      publicUrl: "https://gateway.example",
+      flags: ["--issuer", issuer.url],
+    });
   });
-  advance(1_000);
-  const later = await issuer.token({ aud });
-  expect(await outcome(later)).toBe("accepted");
-  expect(await outcome(issuer.token({ aud, iat: undefined }))).toBe("token_revoked");
-  expect(await outcome(issuer.token({ aud, jti: "17" }))).toBe("token_revoked");
-  auth.setRevoked({ tokens: [], subjects: ["ann"] });
-  expect(await outcome(later)).toBe("token_revoked");
-  auth.setRevoked({ tokens: [], subjects: [] });
-  expect(await outcome(later)).toBe("accepted");
+  const tokenOf = (sub, claims) => issuer.token({ sub, aud: "https://gateway.example/mcp", ...claims });
+
+  test("revoking a subject ends its tokens whatever their issue time, and the next one works at once", async () => {
+    const [ahead, unseen, undated] = await Promise.all(
+      [{ iat: seconds(20) }, {}, { iat: undefined }].map((claims) => tokenOf("ann", claims)),
+    );
+    expect(await outcomeOf(gateway, ahead)).toBe("accepted");
+    await run(gateway, ["revoke", "--subject", "ann"]);
+    for (const claims of [{}, { iat: seconds(20) }])
+      expect(await outcomeOf(gateway, tokenOf("ann", claims))).toBe("accepted");
+    for (const token of [ahead, unseen, undated]) expect(await outcomeOf(gateway, token)).toBe("token_revoked");
+  });
+
+  test("a gateway ends the tokens that it has seen when another process revokes their subject", async () => {
+    const ahead = await tokenOf("bob", { iat: seconds(600) });
+    const { grants } = await openLedger({ home: gateway.home });
+    expect(await outcomeOf(gateway, ahead)).toBe("accepted");
+    await grants.revoke({ subject: "bob" });
+    await expect.poll(() => outcomeOf(gateway, ahead), { timeout: 10_000 }).toBe("token_revoked");
+  });
+
+  test("a token that came before its issue time is ended while no gateway runs", async () => {
+    const options = { config: config(), publicUrl: gateway.publicUrl, flags: ["--issuer", issuer.url] };
+    const [first, ahead] = [await startGateway(options), await tokenOf("cat", { iat: seconds(600) })];
+    expect(await outcomeOf(first, ahead)).toBe("accepted");
+    await first.stop();
+    await run(first, ["revoke", "--subject", "cat"]);
+    expect(await outcomeOf(await first.restart(), ahead)).toBe("token_revoked");
+  });
 });
 
-test.each([
-  ['{"version":1,"id":"1', /line 1 is damaged/],
-  ['{"version":1,"subject":"eve"}', /line 1 is damaged/],
-  ['\n{"version":2}', /line 2 has format 2/],
-])("the file %j refuses every token, is logged once and kept, until it is repaired", async (content, cause) => {
-  const advance = takeClock();
-  const { home, outcome, logged } = authenticatorForTest();
-  const token = await mint();
-  await outcome(token);
-  writeFileSync(revocationFile(home), content);
-  advance(2_000);
-  expect(await outcome(token)).toBe("issuer_unavailable");
-  expect(logged).toMatchObject([{ level: "error", message: expect.stringMatching(cause) }]);
-  expect(() => revoke(home, { id: "2" })).toThrow(cause);
-  expect(readFileSync(revocationFile(home), "utf8")).toBe(content);
-  writeFileSync(revocationFile(home), "");
-  advance(500);
-  expect(await outcome(token)).toBe("accepted");
-});
-
-test("a file saved with a BOM, CRLF and no last line break is read and added to", () => {
-  const home = temporaryFolder();
-  const line = (id) => JSON.stringify({ version: 1, id, at: "2026-12-01T09:00:00Z" });
-  writeFileSync(revocationFile(home), `\uFEFF${line("1")}\r\n\r\n${line("2")}`);
-  revoke(home, { id: "3" });
-  expect([...readRevocations(revocationFile(home)).ids]).toEqual(["1", "2", "3"]);
-});
-
-test("a home that is not a folder holds no revocations", async () => {
-  const home = join(temporaryFolder(), "file");
-  writeFileSync(home, "");
-  expect(await authenticatorForTest({ home }).outcome(mint())).toBe("accepted");
+test("on a replica with no Redis, revoke says that the others were not reached, whether or not it matched", async () => {
+  const gateway = await startGateway({ config: config(), flags: ["--advertise-url", "http://127.0.0.1:1"] });
+  const token = await gateway.token({ subject: "ann" });
+  expect(await run(gateway, ["revoke", "--subject", "ann"])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("other replicas were not reached"),
+  });
+  expect(await outcomeOf(gateway, token)).toBe("token_revoked");
 });

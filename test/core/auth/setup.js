@@ -2,11 +2,13 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { onTestFinished, vi } from "vitest";
+import { Grants } from "../../../src/auth/grants.ts";
 import { mintToken } from "../../../src/auth/issuers/embedded-issuer.ts";
 import { ExternalIssuers } from "../../../src/auth/issuers/external-issuers.ts";
 import { Authenticator } from "../../../src/auth/tokens/authenticator.ts";
 import { Secrets } from "../../../src/secrets/secret.ts";
-import { FileLedger } from "../../../src/storage/ledger/file-ledger.ts";
+import { FileJournal } from "../../../src/storage/ledger/file-journal.ts";
+import { Ledger } from "../../../src/storage/ledger/ledger.ts";
 import { startIssuer } from "../../support/issuer.js";
 
 export const aud = "https://gateway.example/mcp";
@@ -37,21 +39,22 @@ export function authenticatorForTest(options = {}) {
   const logged = [];
   const writer = (level) => (fields, message) => logged.push({ level, ...fields, message });
   const log = Object.fromEntries(["debug", "info", "warn", "error"].map((level) => [level, writer(level)]));
-  const home = options.home ?? temporaryFolder();
-  const revoked = { tokens: [], subjects: [] };
-  const ledger = new FileLedger(home);
+  const home = temporaryFolder();
+  const ledger = new Ledger(new FileJournal(home), async () => undefined);
+  const grants = new Grants({ ledger }, { tokens: [], subjects: [] });
+  const read = ledger.refresh();
   onTestFinished(() => ledger.close());
   const external = options.issuers && new ExternalIssuers(options, log);
-  const auth = new Authenticator({ secrets, home, ledger, issuers: [], external, revoked, log, ...options });
+  const auth = new Authenticator({ secrets, grants, issuers: [], external, log, ...options });
   onTestFinished(() => auth.close());
-  const grant = async (token, to = resource) => auth.authenticate(`Bearer ${await token}`, to);
+  const grant = async (token, to = resource) => read.then(async () => auth.authenticate(`Bearer ${await token}`, to));
   const refusal = (token, to) =>
     grant(token, to).then(
       () => undefined,
       (error) => error,
     );
   const outcome = async (token, to) => (await refusal(token, to))?.reason ?? "accepted";
-  return { auth, home, ledger, logged, grant, refusal, outcome };
+  return { auth, grants, logged, grant, refusal, outcome };
 }
 
 export function mint(request = {}, from = secrets) {

@@ -42,10 +42,11 @@ test("a watch that was stopped or closed stays silent", async () => {
 });
 
 test("a listener that throws does not keep other streams open", async () => {
-  const { auth, granted, ended, logged } = await watching(60_000);
+  const { auth, grants, granted, ended, logged } = await watching(60_000);
   auth.watch(granted, () => JSON.parse("{"));
   auth.watch(granted, ({ reason }) => ended.push(reason));
-  auth.setRevoked({ tokens: [granted.tokenId], subjects: [] });
+  grants.configure({ tokens: [granted.caller.grant.id], subjects: [] });
+  auth.sweep();
   expect(ended).toEqual(["token_revoked", "token_revoked"]);
   expect(logged).toMatchObject([{ level: "error" }]);
 });

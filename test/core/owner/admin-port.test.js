@@ -1,7 +1,7 @@
 import { beforeAll, describe, expect, test } from "vitest";
-import { mintAdminToken } from "../../../src/owner/admin-token.ts";
+import { mintOwnerToken } from "../../../src/owner/admin-token.ts";
 import { Secrets } from "../../../src/secrets/secret.ts";
-import { ADMIN_FLAGS, adminGet, adminToken, scrape } from "../../support/admin.js";
+import { ADMIN_FLAGS, adminGet, adminToken, adminTokenOf, scrape } from "../../support/admin.js";
 import { fixture, newSecret, runGatehouse, serverArgs, startGateway } from "../../support/index.js";
 
 const DATA = ["/api/status", "/api/palette"];
@@ -43,8 +43,8 @@ describe("with a palette", () => {
       undefined,
       await gateway.token({ scopes: ["admin"] }),
       (await gateway.client("legacy", { server: "a" })).sessionId,
-      mintAdminToken(new Secrets(newSecret()), 60_000),
-      mintAdminToken(new Secrets(gateway.secret), -1),
+      adminTokenOf({ secret: newSecret() }),
+      mintOwnerToken(new Secrets(gateway.secret), "admin", -1, true).token,
       token.slice(0, -2),
     ];
     for (const path of DATA) {
@@ -120,7 +120,7 @@ describe("with a palette", () => {
 test("--no-auth does not open the data, and a drain can be watched to its end", async () => {
   const server = fixture();
   const gateway = await startGateway({ server, flags: [...ADMIN_FLAGS, "--no-auth", "--workers", "1"] });
-  const token = mintAdminToken(new Secrets(gateway.secret), 60_000);
+  const token = adminTokenOf(gateway);
   expect((await adminGet(gateway, "/api/status")).status).toBe(401);
 
   const held = (await gateway.client()).openCall("hold");

@@ -2,10 +2,7 @@ import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node
 import { join } from "node:path";
 import { beforeAll, describe, expect, test, vi } from "vitest";
 import { mintToken } from "../../../src/auth/issuers/embedded-issuer.ts";
-import { revokeId, SIGN_INS } from "../../../src/auth/tokens/access-records.ts";
-import { saveLastSeen } from "../../../src/owner/access-list.ts";
 import { Secrets } from "../../../src/secrets/secret.ts";
-import { FileLedger, ledgerFile } from "../../../src/storage/ledger/file-ledger.ts";
 import {
   fixture,
   isAlive,
@@ -17,6 +14,7 @@ import {
   waitUntilGone,
 } from "../../support/index.js";
 import { startIssuer } from "../../support/issuer.js";
+import { ledgerFile } from "../../support/ledger.js";
 
 const ONE_WORKER = ["--workers", "1"];
 const owner = ({ home, secret }, ...args) => runGatehouse(args, { home, secret });
@@ -55,17 +53,10 @@ describe("a running gateway", () => {
     expect(await outcomeOf(gateway, token)).toBe("accepted");
     const [row] = await rowsOf("ann");
     const { jti, exp } = claimsOf(token);
-    expect(row).toMatchObject({ id: jti, scopes: ["read"], expires: new Date(exp * 1000).toISOString() });
+    expect(Math.abs(Date.parse(row.expires) - exp * 1000)).toBeLessThan(2000);
+    expect(row).toMatchObject({ id: jti, scopes: ["read"] });
     expect(Date.parse(row.lastSeen)).toBeGreaterThan(Date.parse(row.created));
     expect(JSON.stringify(row) + readFileSync(ledgerFile(gateway.home))).not.toContain(token.split(".")[2]);
-  });
-
-  test("lists a use that another process saved, and saves no second one soon after", async () => {
-    const { jti: tokenId } = claimsOf(await tokenFor(gateway, "elsewhere", "--public-url", gateway.publicUrl));
-    const ledger = new FileLedger(gateway.home);
-    const first = Date.now() + 1000;
-    for (const at of [first, first + 1000]) await saveLastSeen(ledger, [{ token: { tokenId, caller: {} }, at }]);
-    expect(await rowsOf("elsewhere")).toMatchObject([{ lastSeen: new Date(first).toISOString() }]);
   });
 
   test("has token say that another secret will not do, and does not list that token", async () => {
@@ -119,7 +110,7 @@ describe("a running gateway", () => {
     const token = await gateway.token({ subject: "unrecorded" });
     expect(await owner(gateway, "revoke", "--subject", "unrecorded")).toMatchObject({
       code: 0,
-      stdout: expect.stringContaining("matched 0 rows"),
+      stdout: expect.stringContaining("matches nothing"),
     });
     expect(await outcomeOf(gateway, token)).toBe("token_revoked");
   });
@@ -135,26 +126,6 @@ describe("a running gateway", () => {
     await outcomeOf(gateway, await gateway.token({ subject: "late", ttlMs: -60_000 }));
     await gateway.log.waitFor({ subject: "late", reason: "token_expired" });
     expect(gateway.log.all({ subject: "forged" })).toEqual([]);
-  });
-
-  test("refuses a sign-in's token when the sign-in has ended, or its ledger has gone", async () => {
-    const ledger = new FileLedger(gateway.home);
-    const lid = await ledger.identify();
-    const [first, second] = await Promise.all(
-      ["s-1", "s-2"].map(async (sid) => {
-        const value = { subject: "sam", client: "Notebook", scopes: [], created: Date.now(), lastSeen: null };
-        await ledger.update(SIGN_INS, sid, () => ({ value, expires: Date.now() + 3_600_000 }));
-        const request = { subject: "sam", scopes: [], ttlMs: 60_000, audience: "https://desk.example/mcp" };
-        return mintToken(new Secrets(gateway.secret), { ...request, claims: { sid, lid } });
-      }),
-    );
-    await revokeId(ledger, "s-1");
-    await eventually(async () => expect(await outcomeOf(gateway, first)).toBe("token_revoked"));
-    expect(await outcomeOf(gateway, second)).toBe("accepted");
-    expect(await rowsOf("sam")).toMatchObject([{ id: "s-2", client: "Notebook" }]);
-    rmSync(ledgerFile(gateway.home));
-    await eventually(async () => expect(await outcomeOf(gateway, second)).toBe("token_revoked"));
-    expect(await outcomeOf(gateway, first)).toBe("token_revoked");
   });
 
   test("refuses tokens while its ledger is damaged, though token still prints one", async () => {

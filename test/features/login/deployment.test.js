@@ -1,7 +1,6 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { ledgerFile } from "../../../src/storage/ledger/file-ledger.ts";
 import {
   fixture,
   get,
@@ -69,7 +68,7 @@ test("a new secret ends only the sign-ins that were not refreshed during the ove
 test("a version 1 client id, refresh token and code still work, and a use keeps the sign-in for 30 days", async () => {
   const stored = JSON.parse(readFileSync(projectPath("test/fixtures/formats/login-v1.json"), "utf8"));
   const home = tempDir();
-  writeFileSync(ledgerFile(home), JSON.stringify(stored.ledger));
+  writeFileSync(join(home, "ledger.json"), JSON.stringify(stored.ledger));
   const gateway = await startLoginGateway({
     config: config(),
     home,
@@ -86,7 +85,8 @@ test("a version 1 client id, refresh token and code still work, and a use keeps 
 });
 
 test("with no control socket, invite works by --public-url", async () => {
-  const gateway = await startLoginGateway({ config: config(), home: join(tempDir(), "long".repeat(30)) });
+  const gateway = await startLoginGateway({ config: config() });
+  rmSync(join(gateway.home, "run"), { recursive: true });
   await expect(invite(gateway)).rejects.toThrow(/no running gateway/);
   const { stdout } = await runGatehouse(["invite", "--public-url", gateway.publicUrl], gateway);
   expect(await statusWith(gateway, await (await OAuthClient.register(gateway)).signIn(stdout))).toBe(200);

@@ -1,14 +1,15 @@
 import { expect } from "vitest";
 import { Invitations } from "../../../src/features/login/invitations.ts";
 import { loadSecrets } from "../../../src/secrets/secret.ts";
-import { FileLedger } from "../../../src/storage/ledger/file-ledger.ts";
+import { openLedger } from "../../support/ledger.js";
 import { statusWith } from "../../support/login.js";
 
 /** Makes a code without the cost of a process. */
 export async function codeFor(gateway, { ttlMs = 60_000, publicUrl = gateway.publicUrl, ...terms } = {}) {
-  const ledger = new FileLedger(gateway.home);
-  const code = await new Invitations(ledger, loadSecrets(gateway)).create(publicUrl, { scopes: [], ...terms }, ttlMs);
-  await ledger.close();
+  const { ledger, grants, close } = await openLedger({ home: gateway.home });
+  const invitation = { scopes: [], created: grants.now(terms.subject), ...terms };
+  const code = await new Invitations(ledger, loadSecrets(gateway)).create(publicUrl, invitation, ttlMs);
+  await close();
   return code;
 }
 

@@ -120,7 +120,7 @@ describe("a code", () => {
     const named = await OAuthClient.register(gateway, { client_name: "Zoë's\n\u202eAgent!" });
     const subjectOf = async () => claimsOf(await named.signIn(await codeFor(gateway))).sub;
     const [one, other] = [await subjectOf(), await subjectOf()];
-    expect(one).toMatch(/^login-zoe-s-agent-[\da-f]{10}$/);
+    expect(one).toMatch(/^zoe-[\da-z]{6}$/);
     expect(other).not.toBe(one);
   });
 

@@ -3,7 +3,6 @@ import { SSEClientTransport } from "@modelcontextprotocol/sdk/client/sse.js";
 import { ElicitRequestSchema, ResourceUpdatedNotificationSchema } from "@modelcontextprotocol/sdk/types.js";
 import { decodeJwt } from "jose";
 import { beforeAll, describe, expect, test } from "vitest";
-import { revoke } from "../../../src/auth/tokens/revocation-file.ts";
 import { refusal } from "../../core/config/load.js";
 import { reload, startAudited, verdict } from "../../core/security/setup.js";
 import {
@@ -16,6 +15,7 @@ import {
   startGateway,
   startReplicas,
 } from "../../support/index.js";
+import { openLedger } from "../../support/ledger.js";
 
 const FLAGS = ["--legacy-sse"];
 const bearer = (token) => ({ Authorization: `Bearer ${token}` });
@@ -166,7 +166,7 @@ test("a call that came through another replica ends when the token that posted i
   const second = await holder.token({ subject: "eve" });
   await client.start(1, "hold", { gate: "relayed" }, { origin: other.origin, as: second });
   await server.reached("relayed");
-  revoke(holder.home, { id: decodeJwt(second).jti });
+  await (await openLedger({ home: holder.home })).grants.revoke({ id: decodeJwt(second).jti });
   expect((await client.replyTo(1)).error.data.reason).toBe("token_revoked");
   await client.post({ id: 2, method: "ping" });
   expect((await client.replyTo(2)).result).toEqual({});

@@ -34,7 +34,8 @@ const base64 = (bytes) => Buffer.from(bytes, "latin1").toString("base64url");
 /** Each gives a subject or a token. */
 const READERS = {
   jwt: async (text) =>
-    verifiedTokenOf(ISSUER, readJwt(`${base64('{"alg":"ES256"}')}.${base64(text)}.c2ln`).claims, RULES).caller.subject,
+    verifiedTokenOf(ISSUER, "token", readJwt(`${base64('{"alg":"ES256"}')}.${base64(text)}.c2ln`).claims, RULES).caller
+      .subject,
   introspection: async (text) =>
     (await new Introspector(SETTINGS, RULES, answering(text), SILENT_LOG).verify("opaque")).caller.subject,
   exchange: (text) => new TokenExchange("a", SETTINGS, answering(text), SILENT_LOG).tokenFor("the caller's"),
