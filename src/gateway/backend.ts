@@ -74,7 +74,7 @@ export class Backend {
   get personal(): boolean {
     const { separate, profile } = this.upstream;
     const { forwardCaller, clientName } = this.#settings;
-    return separate || forwardCaller || (profile?.nexus === true && clientName === undefined);
+    return separate || forwardCaller || (profile?.dialect === "nexus" && clientName === undefined);
   }
 
   /** Whether a guard holds its tools to what they were. */

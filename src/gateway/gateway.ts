@@ -327,6 +327,7 @@ export class Gateway {
     if (!backend) return;
     if (uri === undefined) backend.lists.outdate(kind, owner);
     const change = { kind, uri, owner, params: unpack(event.params) };
-    for (const listener of this.#listeners) listener.hear(server, change);
+    for (const listener of uri === undefined ? this.#listeners : this.#watches.followersOf(server, uri))
+      listener.hear(server, change);
   }
 }

@@ -34,9 +34,18 @@ export function failedToStart(
   });
 }
 
-export function noRoom(server: Named, { opens, personal }: Connector, limit: number): GatewayError {
-  if (opens === "session") return overloaded(server, `has ${limit} sessions, all in use (limits.sessionsPerServer)`);
-  const share = personal ? "" : ', or set "isolation": "shared" if the server keeps no state';
-  const problem = `The server ${quote(server.name)} has ${limit} workers, all in use (limits.workersPerServer).`;
-  return new GatewayError("overloaded", problem, { remedy: `Nothing ran. The owner can raise that limit${share}.` });
+/** What the owner and a newcomer are told when every place is another principal's. */
+export function noRoom(
+  server: Named,
+  { opens, personal }: Connector,
+  limit: number,
+): { fault: ServerFault; error: GatewayError } {
+  const [things, key] = opens === "process" ? ["workers", "workersPerServer"] : ["sessions", "sessionsPerServer"];
+  const problem = `has ${limit} ${things}, all in use (limits.${key})`;
+  const share = personal || opens === "session" ? "" : ', or set "isolation": "shared" if the server keeps no state';
+  const remedy = `Nothing ran. The owner can raise that limit${share}.`;
+  return {
+    fault: { problem, remedy: `Raise that limit${share}.` },
+    error: new GatewayError("overloaded", `The server ${quote(server.name)} ${problem}.`, { remedy }),
+  };
 }

@@ -7,6 +7,8 @@ import type { ServerFault } from "./connector.js";
 
 /** How long a single failure is mentioned, unless a success follows. */
 export const RECENT_MS = 5 * 60_000;
+/** How long after a refusal a server counts as having more calls than it can take. */
+export const FULL_MS = 10_000;
 /** Failures of one method weigh this much in all before they are a state of the server, which only a success ends. */
 const LASTING = 6;
 /** A caller who leaves sooner has changed their mind. One who waits for `LONG_WAIT_MS` is evidence alone. */
@@ -30,7 +32,7 @@ export interface RecordedFault extends Pick<ServerFault, "remedy" | "needsOwner"
 }
 
 /** What a fault is about. Each subject has one at most, and a list is named by its method. */
-type Subject = "start" | "connector" | "capacity" | "crashes" | `list ${string}`;
+type Subject = "start" | "connector" | "capacity" | "calls" | "crashes" | `list ${string}`;
 
 interface Entry extends RecordedFault {
   readonly until: number;
@@ -55,8 +57,11 @@ export class Health {
   }
 
   set(subject: Subject, fault: RecordedFault | undefined, lastsMs = Number.POSITIVE_INFINITY): void {
-    if (fault) this.#faults.set(subject, { ...fault, until: performance.now() + lastsMs });
-    if (fault || this.#faults.delete(subject)) this.changed();
+    const now = performance.now();
+    const earlier = this.#faults.get(subject);
+    if (fault) this.#faults.set(subject, { ...fault, until: now + lastsMs });
+    else this.#faults.delete(subject);
+    if ((earlier && earlier.until > now ? earlier.problem : undefined) !== fault?.problem) this.changed();
   }
 
   /** The server has new settings, so what is known is about another. */
@@ -97,8 +102,6 @@ export class Health {
     if (error.reason === "cancelled") {
       if (waitedMs >= SHORT_WAIT_MS && !record.responsive)
         this.#weigh(method, { problem: "does not answer, and its callers give up" }, 3, waitedMs >= LONG_WAIT_MS);
-    } else if (error.reason === "overloaded") {
-      this.#weigh(method, { problem: `turns calls away: ${error.problem}`, remedy: error.details.remedy }, 2, true);
     } else if (isUse(method) && error.fault !== "caller" && !error.nothingRan && error.reason !== "shutdown") {
       // Any other refusal has a fault of its own here, which goes when its cause does.
       this.#weigh(method, { problem: `failed its last call: ${error.problem}` }, 2, true);

@@ -27,8 +27,8 @@ export class Interests {
   #count(principal: string, uris: readonly string[], step: number): void {
     const own = this.#byPrincipal.get(principal) ?? new Map<string, number>();
     for (const uri of uris) {
-      if (!crossesZero(own, uri, step)) continue;
-      crossesZero(this.#all, uri, step);
+      if (!addToCount(own, uri, step)) continue;
+      addToCount(this.#all, uri, step);
       if (this.#changed.size === 0) setImmediate(() => this.#flush());
       this.#changed.set(principal, (this.#changed.get(principal) ?? new Set<string>()).add(uri));
     }
@@ -46,7 +46,7 @@ export class Interests {
 const NONE: ReadonlyMap<string, unknown> = new Map();
 
 /** Adds `step` to a count, and says whether the key has come or gone. */
-function crossesZero(counts: Map<string, number>, key: string, step: number): boolean {
+export function addToCount<Key>(counts: Map<Key, number>, key: Key, step: number): boolean {
   const before = counts.get(key) ?? 0;
   if (before + step > 0) counts.set(key, before + step);
   else counts.delete(key);

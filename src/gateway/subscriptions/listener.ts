@@ -23,7 +23,7 @@ import { MAX_URI_LENGTH } from "../policy/resource-uri.js";
 import { ownResult } from "../results.js";
 import type { RoutingTable } from "../routing-table.js";
 import type { Target } from "../view.js";
-import type { Watches } from "./watches.js";
+import { type Watches, wholesOf } from "./watches.js";
 
 /** Long enough for a session's stream to take the subscription over, so that the server is not asked twice. */
 const HANDOVER_MS = 250;
@@ -128,16 +128,10 @@ export class Listener {
     this.#finish?.();
   }
 
-  /** A server may report a part of a resource that was subscribed to as a whole. */
   #shownAs(server: string, uri: string): string | undefined {
     const followed = this.#followed.get(server);
-    const exact = followed?.get(uri);
-    if (exact !== undefined) return exact;
-    for (const [own, shown] of followed ?? []) {
-      if (uri.startsWith(own) && (own.endsWith("/") || "/#".includes(uri.charAt(own.length))))
-        return shown + uri.slice(own.length);
-    }
-    return undefined;
+    const whole = followed?.has(uri) ? uri : wholesOf(uri).find((each) => followed?.has(each));
+    return whole === undefined ? undefined : followed?.get(whole) + uri.slice(whole.length);
   }
 
   /** Says whether the server refused any. */
@@ -174,7 +168,7 @@ export class Listener {
     const { principal } = this.call.caller;
     const old = this.#unwatch.length;
     for (const [{ name: server }, own] of followed)
-      this.#unwatch.push(this.watches.add({ server, principal, uris: [...own.keys()] }));
+      this.#unwatch.push(this.watches.add({ server, principal, uris: [...own.keys()] }, this));
     this.#followed = new Map([...followed].map(([backend, own]) => [backend.name, own]));
     for (const unwatch of this.#unwatch.splice(0, old)) unwatch();
   }

@@ -2,12 +2,35 @@ import { randomUUID } from "node:crypto";
 import { encode } from "../../json/json-text.js";
 import { GatewayError } from "../../protocol/errors.js";
 import type { ClusterEvent, Store, Watch } from "../../storage/store.js";
+import { addToCount } from "../../upstream/interests.js";
+import type { Change } from "../../upstream/upstream.js";
 import type { Backend } from "../backend.js";
+import { MAX_URI_LENGTH } from "../policy/resource-uri.js";
 
+/** A subscription that is deeper than this hears only of its very URI. */
+const MOST_SEGMENTS = 64;
 const ANNOUNCE_EVERY_MS = 30_000;
 const FORGET_AFTER_MS = 3 * ANNOUNCE_EVERY_MS;
 /** Of distinct URIs, for each principal. It is half of what one event between replicas can hold. */
 const SHARE_BYTES = 1024 * 1024;
+
+interface Follower {
+  hear(server: string, change: Change): void;
+}
+
+/** A server's name holds no control character. */
+const keyOf = (server: string, uri: string): string => `${server}\n${uri}`;
+
+/** A URI and, longest first, each that it may be a part of. A server may report a part of what was subscribed to. */
+export function wholesOf(uri: string): string[] {
+  const cuts = [...uri.slice(0, MAX_URI_LENGTH + 1).matchAll(/[/#]/g)].slice(0, MOST_SEGMENTS).reverse();
+  return [
+    uri,
+    ...cuts
+      .flatMap(({ 0: mark, index }) => (mark === "/" ? [index + 1, index] : [index]))
+      .map((end) => uri.slice(0, end)),
+  ];
+}
 
 /** What one principal's listeners follow on this replica. */
 class Share {
@@ -24,12 +47,7 @@ class Share {
 
   count({ server, uris }: Watch, step: 1 | -1): void {
     const counts = this.#counts.get(server) ?? new Map<string, number>();
-    for (const uri of uris) {
-      const before = counts.get(uri) ?? 0;
-      if (before + step > 0) counts.set(uri, before + step);
-      else counts.delete(uri);
-      if (before === 0 || before + step === 0) this.bytes += step * encode(uri).length;
-    }
+    for (const uri of uris) if (addToCount(counts, uri, step)) this.bytes += step * encode(uri).length;
     if (counts.size > 0) this.#counts.set(server, counts);
     else this.#counts.delete(server);
   }
@@ -42,7 +60,10 @@ export class Watches {
   readonly #shares = new Map<string, Share>();
   readonly #unannounced = new Set<Share>();
   readonly #others = new Map<string, { readonly watches: readonly Watch[]; readonly expiry: NodeJS.Timeout }>();
-  readonly #heartbeat: NodeJS.Timeout | undefined;
+  /** For each server and URI, the listeners on this replica who follow it, each with its count of watches. */
+  readonly #followers = new Map<string, Map<Follower, number>>();
+  /** Runs only while there is something to announce. */
+  #heartbeat: NodeJS.Timeout | undefined;
 
   constructor(
     readonly store: Store,
@@ -52,11 +73,10 @@ export class Watches {
     if (!store.shared) return;
     store.subscribe((event) => this.#hear(event));
     store.publish({ type: "joined" });
-    this.#heartbeat = setInterval(() => this.#announceAll(), ANNOUNCE_EVERY_MS).unref();
   }
 
   /** Gives the function that ends the watch. It throws if the watch would take its principal past their share. */
-  add(watch: Watch): () => void {
+  add(watch: Watch, follower?: Follower): () => void {
     if (watch.uris.length === 0) return () => {};
     const share = this.#shares.get(watch.principal) ?? new Share(watch.principal);
     share.count(watch, 1);
@@ -67,14 +87,23 @@ export class Watches {
       });
     }
     this.#shares.set(watch.principal, share);
+    if (this.store.shared) this.#heartbeat ??= setInterval(() => this.#announceAll(), ANNOUNCE_EVERY_MS).unref();
+    if (follower) this.#countFollower(watch, follower, 1);
     this.#apply(watch);
     this.#announce(share);
     return () => {
       share.count(watch, -1);
       if (share.bytes === 0) this.#shares.delete(watch.principal);
+      if (this.#shares.size === 0) this.#stopHeartbeat();
+      if (follower) this.#countFollower(watch, follower, -1);
       this.#withdraw(watch);
       this.#announce(share);
     };
+  }
+
+  /** Those who follow a resource, or one that it is part of. */
+  followersOf(server: string, uri: string): Set<Follower> {
+    return new Set(wholesOf(uri).flatMap((whole) => [...(this.#followers.get(keyOf(server, whole))?.keys() ?? [])]));
   }
 
   /** Hands a server that was just added the watches that name it. */
@@ -83,8 +112,22 @@ export class Watches {
   }
 
   close(): void {
-    clearInterval(this.#heartbeat);
+    this.#stopHeartbeat();
     for (const { expiry } of this.#others.values()) clearTimeout(expiry);
+  }
+
+  #stopHeartbeat(): void {
+    clearInterval(this.#heartbeat);
+    this.#heartbeat = undefined;
+  }
+
+  #countFollower({ server, uris }: Watch, follower: Follower, step: 1 | -1): void {
+    for (const key of uris.map((uri) => keyOf(server, uri))) {
+      const counts = this.#followers.get(key) ?? new Map<Follower, number>();
+      addToCount(counts, follower, step);
+      if (counts.size > 0) this.#followers.set(key, counts);
+      else this.#followers.delete(key);
+    }
   }
 
   #apply(watch: Watch): void {

@@ -24,6 +24,8 @@ interface Listen {
  */
 export class ModernSubscriptions {
   readonly #batches = new Set<Batch>();
+  /** The requests whose notifications are passed on, by their id. */
+  readonly #heard = new Map<number, Batch>();
   #newest: Batch | undefined;
   readonly #batchOf = new Map<string, Batch>();
 
@@ -68,7 +70,7 @@ export class ModernSubscriptions {
     const id = ownNumber(
       method === CANCELLED ? params.get("requestId") : params.object("_meta")?.get(Meta.SUBSCRIPTION_ID),
     );
-    const batch = Number.isNaN(id) ? undefined : [...this.#batches].find((candidate) => candidate.hears(id));
+    const batch = this.#heard.get(id);
     if (method === CANCELLED) batch?.ended(id);
     if (method === ACKNOWLEDGED) {
       const meant = Number.isNaN(id) ? [...this.#batches].find(({ waiting }) => waiting) : batch;
@@ -82,7 +84,7 @@ export class ModernSubscriptions {
   }
 
   #addBatch(lists: object): Batch {
-    const batch = new Batch(this.host, this.frame, lists);
+    const batch = new Batch(this.host, this.frame, lists, this.#heard);
     this.#batches.add(batch);
     this.#newest = batch;
     return batch;
@@ -110,6 +112,7 @@ class Batch {
     readonly host: DialectHost,
     readonly frame: Framing,
     readonly lists: object,
+    readonly heard: Map<number, Batch>,
   ) {}
 
   get needed(): boolean {
@@ -137,10 +140,6 @@ class Batch {
     return this.small || 2 * this.#uris.size <= ((this.#pending ?? this.#standing)?.uris.length ?? 0);
   }
 
-  hears(id: number): boolean {
-    return id === this.#standing?.id || id === this.#pending?.id;
-  }
-
   async answered(): Promise<void> {
     if (this.#pending) await new Promise<void>((resolve) => this.#waiters.push(resolve));
   }
@@ -157,6 +156,7 @@ class Batch {
     const { connection } = this.host;
     const id = connection.nextId();
     this.#pending = { id, uris };
+    this.heard.set(id, this);
     const notifications = { ...this.lists, ...(uris.length > 0 && { resourceSubscriptions: uris }) };
     connection.request(id, "subscriptions/listen", ownPayload(this.frame, JsonObject.of({ notifications })), {
       settle: (outcome) => {
@@ -206,10 +206,13 @@ class Batch {
   }
 
   #cancel(listen: Listen | undefined): void {
-    if (listen) this.host.connection.cancel(listen.id, "The subscription has changed.");
+    if (!listen) return;
+    this.heard.delete(listen.id);
+    this.host.connection.cancel(listen.id, "The subscription has changed.");
   }
 
   #settle(): void {
+    if (this.#pending && this.#pending !== this.#standing) this.heard.delete(this.#pending.id);
     this.#pending = undefined;
     for (const resolve of this.#waiters.splice(0)) resolve();
   }

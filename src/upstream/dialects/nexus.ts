@@ -8,11 +8,17 @@ import { PRODUCT } from "../../protocol/product.js";
 import type { Reply } from "../../protocol/reply.js";
 import type { DialectName } from "../upstream.js";
 import type { PeerSettings } from "./connection.js";
+import type { Profile } from "./dialect.js";
 import { frameModern, modernMeta } from "./modern-framing.js";
 import type { Framing } from "./running-calls.js";
 
 /** NEXUS keeps its state in the app, so any worker can serve any caller. */
 export const NEXUS_WORKERS = 2;
+
+/** Only in the modern era can each request name its agent. */
+export function isPooledNexus(profile: Profile | undefined): boolean {
+  return profile?.nexus === true && profile.dialect !== "legacy";
+}
 
 export function isNexus(serverInfo: JsonObject): boolean {
   return serverInfo.string("name") === "nexus-mcp";

@@ -1,5 +1,4 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { isDeepStrictEqual } from "node:util";
 import type { Limits } from "../../config/limits-schema.js";
 import type { ServerSettings } from "../../config/settings.js";
 import { JsonObject } from "../../json/json-object.js";
@@ -12,14 +11,15 @@ import { LATE, withTimeout } from "../../protocol/with-timeout.js";
 import { type Connector, type ConnectorHost, NoAnswerError, NotRunError } from "../connector.js";
 import type { Profile } from "../dialects/dialect.js";
 import { tooManyCalls, unavailable } from "../errors.js";
-import { Health } from "../health.js";
+import { FULL_MS, Health } from "../health.js";
 import { Interests } from "../interests.js";
 import { REVOKED } from "../transport.js";
 import type { Served, Upstream, UpstreamEvents, UpstreamState, UpstreamStatus } from "../upstream.js";
+import { Generations } from "./generations.js";
 import type { PoolContext } from "./pool-context.js";
 import { statusOf } from "./pool-status.js";
 import type { RestartNotices } from "./restart-notices.js";
-import { Scheduler } from "./scheduler.js";
+import type { Scheduler } from "./scheduler.js";
 import type { Answer, Worker } from "./worker.js";
 
 /** Reconciling looks at every waiting call, so calls that arrive or end together share one pass. */
@@ -59,11 +59,7 @@ export class Pool implements Upstream {
   readonly #waiters = new Set<Waiter>();
   /** The workers that may hold parked calls, so that a call need not look at all of them. */
   readonly #parking = new Set<Worker>();
-  #scheduler: Scheduler;
-  /** Those of earlier settings, until their workers have gone. */
-  readonly #former = new Set<Scheduler>();
-  /** The last of those, while its workers take calls in place of a successor that is starting. */
-  #handover: { readonly from: Scheduler; until: number } | undefined;
+  readonly #generations: Generations;
   #calls = 0;
   #timer: NodeJS.Timeout | undefined;
   #timerDueAt = NEVER;
@@ -80,7 +76,7 @@ export class Pool implements Upstream {
       ...{ server, limits, log, events, notices, health: this.health },
       interests: new Interests((changed) => {
         this.#scheduler.renew(changed);
-        this.#handover?.from.renew(changed);
+        this.#generations.predecessor?.renew(changed);
         this.#wake();
       }),
       workers: new Map(),
@@ -88,9 +84,9 @@ export class Pool implements Upstream {
       restarts: 0,
       lastStderr: [],
       wake: this.#wake,
-      freed: () => (this.#waiters.size > 0 || this.#handover) && this.#reconcileShortly(),
+      freed: () => (this.#waiters.size > 0 || this.#generations.predecessor) && this.#reconcileShortly(),
     };
-    this.#scheduler = new Scheduler(this.#context, this.#connectorFor(server));
+    this.#generations = new Generations(this.#context, this.#connectorFor(server));
   }
 
   get server(): ServerSettings {
@@ -106,7 +102,7 @@ export class Pool implements Upstream {
   }
 
   get profile(): Profile | undefined {
-    return this.#speaking.supervisor.profile;
+    return this.#generations.speaking.supervisor.profile;
   }
 
   get discovery(): JsonObject | undefined {
@@ -114,7 +110,7 @@ export class Pool implements Upstream {
   }
 
   get separate(): boolean {
-    return this.#speaking.separate;
+    return this.#generations.speaking.separate;
   }
 
   get personal(): boolean {
@@ -122,7 +118,7 @@ export class Pool implements Upstream {
   }
 
   get state(): UpstreamState {
-    return this.#handover?.from.supervisor.anyReady ? "ready" : this.#scheduler.state;
+    return this.#generations.predecessor?.supervisor.anyReady ? "ready" : this.#scheduler.state;
   }
 
   status(): UpstreamStatus {
@@ -131,7 +127,7 @@ export class Pool implements Upstream {
   }
 
   keyOf(caller: Caller): string {
-    return this.#speaking.keyOf(caller);
+    return this.#generations.speaking.keyOf(caller);
   }
 
   warmUp(): void {
@@ -150,38 +146,9 @@ export class Pool implements Upstream {
   }
 
   reconfigure(server: ServerSettings): boolean {
-    const old = this.#scheduler;
-    const connector = this.#connectorFor(server);
-    const before = this.#safeguards(old.connector);
-    const start = ({ dialect, clientName }: ServerSettings, { identity }: Connector): unknown => [
-      dialect,
-      clientName,
-      identity,
-    ];
-    const startsAlike = isDeepStrictEqual(start(this.#context.server, old.connector), start(server, connector));
-    this.#context.server = server;
-    const guardedAlike = isDeepStrictEqual(before, this.#safeguards(connector));
-    if (startsAlike && guardedAlike) {
-      void connector.close?.();
-      this.#wake();
-      return false;
-    }
-    this.#scheduler = new Scheduler(this.#context, connector);
-    this.#scheduler.inherit(old);
-    this.#former.add(old);
-    this.health.clear();
-    if (!guardedAlike || old.supervisor.anyReady) this.#endHandover();
-    // A credential is for one address, and a session opens quickly.
-    const handsOver = guardedAlike && old.supervisor.anyReady && !connector.personal && connector.opens === "process";
-    for (const worker of [...old.supervisor.serving.keys()])
-      if (!handsOver || !worker.available) old.supervisor.retire(worker);
-    if (handsOver) this.#handover = { from: old, until: NEVER };
-    if (this.#handover) {
-      this.#handover.until = NEVER;
-      this.#scheduler.warm = true;
-    }
+    const replaced = this.#generations.reconfigure(server, this.#connectorFor(server));
     this.#wake();
-    return true;
+    return replaced;
   }
 
   holds(id: string): boolean {
@@ -193,9 +160,8 @@ export class Pool implements Upstream {
     const { callsPerServer } = limits();
     // A retry is what ends a parked call, so those must not keep it out.
     if (this.#calls + (preferred === undefined ? this.#parked : 0) >= callsPerServer) {
-      const error = tooManyCalls(server, callsPerServer);
-      this.health.failed(call, error, 0);
-      throw error;
+      this.health.set("calls", { problem: "turns calls away (limits.callsPerServer)" }, FULL_MS);
+      throw tooManyCalls(server, callsPerServer);
     }
     const since = performance.now();
     const idempotent = METHODS.get(call.method)?.idempotent === true;
@@ -224,7 +190,8 @@ export class Pool implements Upstream {
         if (idempotent && by?.owner === undefined && this.separate) return { reply, worker, borrowed: true };
         if (reply.parked && by) this.#parking.add(by);
         // A call that ends in the worker that is being replaced has lost nothing yet.
-        const tells = notices.owes(call.caller.principal) && call.method === "tools/call" && by && this.#serves(by);
+        const tells =
+          notices.owes(call.caller.principal) && call.method === "tools/call" && by && this.#generations.serves(by);
         return tells ? { reply: notices.deliver(call.caller.principal, reply), worker } : answer;
       }
     } catch (error) {
@@ -248,7 +215,7 @@ export class Pool implements Upstream {
 
   async refusals(call: Call, uris: readonly string[]): Promise<ReadonlySet<string>> {
     const own = { ...call, method: "resources/subscribe" };
-    const place = (): Worker | undefined => this.#handover?.from.readyFor(own) ?? this.#scheduler.place(own);
+    const place = (): Worker | undefined => this.#generations.predecessor?.readyFor(own) ?? this.#scheduler.place(own);
     const ask = async (): Promise<string[]> => {
       // The subscription goes out in the next turn.
       await nextTurn();
@@ -262,7 +229,7 @@ export class Pool implements Upstream {
   }
 
   evict(matches: (principal: string) => boolean): void {
-    for (const { supervisor } of this.#schedulers) {
+    for (const { supervisor } of this.#generations.all) {
       for (const worker of [...supervisor.serving.keys(), ...supervisor.leaving]) {
         if (worker.owner === undefined || worker.state === "ended" || !matches(worker.owner)) continue;
         supervisor.evict(worker, "revoked");
@@ -274,10 +241,9 @@ export class Pool implements Upstream {
   close({ drain } = { drain: false }): Promise<void> {
     this.#closed ??= new Promise<void>((resolve) => {
       this.#emptied = resolve;
-    }).then(async () => void (await Promise.all(this.#schedulers.map(({ connector }) => connector.close?.()))));
+    }).then(async () => void (await Promise.all(this.#generations.all.map(({ connector }) => connector.close?.()))));
     this.#options.closed();
-    this.#handover = undefined;
-    for (const { supervisor } of this.#schedulers) {
+    for (const { supervisor } of this.#generations.all) {
       supervisor.retireAll();
       if (!drain) for (const worker of supervisor.leaving) void supervisor.stop(worker);
     }
@@ -285,13 +251,8 @@ export class Pool implements Upstream {
     return this.#closed;
   }
 
-  get #schedulers(): Scheduler[] {
-    return [this.#scheduler, ...this.#former];
-  }
-
-  /** During a hand-over, the old workers still speak for the server. */
-  get #speaking(): Scheduler {
-    return this.#handover?.from ?? this.#scheduler;
+  get #scheduler(): Scheduler {
+    return this.#generations.current;
   }
 
   /** Calls that wait inside a worker for a client's answer. */
@@ -304,18 +265,11 @@ export class Pool implements Upstream {
     return parked;
   }
 
-  /** Where these differ, an old worker must not take one more call. */
-  #safeguards({ opens, personal, confinement }: Connector): unknown {
-    const { allowRoots, isolation } = this.#context.server;
-    const known = this.#scheduler.supervisor.profile !== undefined;
-    return [opens, personal, confinement, allowRoots, known ? this.#scheduler.separate : isolation];
-  }
-
   #connectorFor(server: ServerSettings): Connector {
     const { log, limits, events, connectorFor } = this.#options;
     const connector = connectorFor(server, {
       ...{ log, limits, mirroredParams: events.mirroredParams },
-      report: (fault) => this.#scheduler?.connector === connector && this.health.set("connector", fault),
+      report: (fault) => this.#generations?.current.connector === connector && this.health.set("connector", fault),
       reset: () => {
         if (this.#scheduler.connector !== connector) return;
         this.#scheduler.reset();
@@ -327,20 +281,15 @@ export class Pool implements Upstream {
     return connector;
   }
 
-  #serves(worker: Worker): boolean {
-    return this.#scheduler.supervisor.serving.has(worker) || this.#speaking.supervisor.serving.has(worker);
-  }
-
-  /** A worker that has been retired only finishes its running calls. */
   #holder(id: string): Worker | undefined {
     const worker = this.#context.workers.get(id);
-    return worker?.alive && !worker.outdated && this.#serves(worker) ? worker : undefined;
+    return worker?.alive && !worker.outdated && this.#generations.serves(worker) ? worker : undefined;
   }
 
   #dispatch(call: Call): Promise<Answer> | undefined {
     if (this.#closed) throw unavailable(this.#context.server, "has been stopped");
     this.queued = false;
-    return this.#handover?.from.readyFor(call)?.serve(call) ?? this.#scheduler.dispatch(call);
+    return this.#generations.predecessor?.readyFor(call)?.serve(call) ?? this.#scheduler.dispatch(call);
   }
 
   /** Settles with what `attempt` gives once it gives something. */
@@ -373,7 +322,7 @@ export class Pool implements Upstream {
   #reconcile(): void {
     this.#awake = false;
     const now = performance.now();
-    this.#reviewHandover(now);
+    this.#generations.reviewHandover(now);
     let due = NEVER;
     for (const waiter of this.#waiters) due = Math.min(due, this.#attend(waiter, now));
     if (this.#closed || this.state !== "starting") for (const resolve of this.#settling.splice(0)) resolve();
@@ -382,14 +331,7 @@ export class Pool implements Upstream {
       if (this.#context.workers.size === 0) this.#emptied?.();
       return;
     }
-    if (!this.queued) due = Math.min(due, this.#scheduler.maintain(now));
-    if (this.#handover?.until === NEVER && this.#scheduler.supervisor.serving.size > 0)
-      this.#handover.until = now + this.#context.limits().listTimeoutMs;
-    for (const former of this.#former) {
-      const { serving, leaving } = former.supervisor;
-      if (serving.size + leaving.size === 0 && this.#former.delete(former)) void former.connector.close?.();
-    }
-    this.#reconcileAt(Math.min(due, this.#handover?.until ?? NEVER));
+    this.#reconcileAt(this.queued ? due : Math.min(due, this.#generations.maintain(now)));
   }
 
   #reconcileAt(due: number): void {
@@ -409,24 +351,6 @@ export class Pool implements Upstream {
     }
     this.#waiters.delete(waiter);
     return NEVER;
-  }
-
-  /** The old workers go once a successor is ready, has failed or has had its time, or to make room for it. */
-  #reviewHandover(now: number): void {
-    if (!this.#handover) return;
-    const { profile, common, crowded, serving } = this.#scheduler.supervisor;
-    const formers = [...this.#handover.from.supervisor.serving.keys()];
-    // To retire busy workers would make no room, and leave their callers with nothing.
-    const inTheWay = crowded && serving.size === 0 && formers.every(({ load }) => load === 0);
-    if (profile || common.failures > 0 || formers.length === 0 || inTheWay || this.#handover.until <= now)
-      this.#endHandover();
-  }
-
-  #endHandover(): void {
-    if (!this.#handover) return;
-    this.#handover.from.supervisor.retireAll();
-    this.#handover = undefined;
-    for (const kind of KINDS) this.#context.events.changed({ kind, params: JsonObject.EMPTY });
   }
 }
 

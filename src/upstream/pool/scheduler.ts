@@ -3,8 +3,9 @@ import { type Caller, NOBODY } from "../../protocol/caller.js";
 import { METHODS } from "../../protocol/methods.js";
 import { requireIssuer } from "../caller-values.js";
 import type { Connector } from "../connector.js";
-import { NEXUS_WORKERS } from "../dialects/nexus.js";
+import { isPooledNexus, NEXUS_WORKERS } from "../dialects/nexus.js";
 import { failedToStart, noRoom, overloaded, unavailable } from "../errors.js";
+import { FULL_MS, RECENT_MS } from "../health.js";
 import type { ChangedInterests } from "../interests.js";
 import type { UpstreamState } from "../upstream.js";
 import { KeptLists } from "./kept-lists.js";
@@ -51,13 +52,11 @@ export class Scheduler {
 
   /** Whether each principal has workers of their own. */
   get separate(): boolean {
-    const { isolation, dialect } = this.pool.server;
+    const { isolation } = this.pool.server;
     const { profile } = this.supervisor;
     if (this.connector.personal || isolation === "principal") return true;
     if (this.connector.opens === "session") return profile?.dialect === "legacy";
-    if (isolation === "shared") return false;
-    // NEXUS keeps its state in the app, but only in the modern era can each request name its agent.
-    return dialect !== "nexus" && !(profile?.nexus && profile.dialect !== "legacy");
+    return isolation !== "shared" && !isPooledNexus(profile);
   }
 
   get state(): UpstreamState {
@@ -141,7 +140,11 @@ export class Scheduler {
     const deadline = since + waitMs;
     if (deadline > now)
       return Math.min(deadline, lacksRoom ? now + STATELESS_GRACE_MS : backoffUntil > now ? backoffUntil : NEVER);
-    if (lacksRoom) throw noRoom(server, this.connector, this.supervisor.limit);
+    if (lacksRoom) {
+      const { fault, error } = noRoom(server, this.connector, this.supervisor.limit);
+      this.pool.health.set("capacity", fault, RECENT_MS);
+      throw error;
+    }
     throw unavailable(server, `had no worker ready within ${waitMs / 1000} s (its timeout and limits.workerWait)`);
   }
 
@@ -247,8 +250,10 @@ export class Scheduler {
     const [other] = workers
       .filter(({ available, backpressured, outdated }) => available && !backpressured && !outdated)
       .sort((a, b) => a.load - b.load);
-    if (!other) throw overloaded(this.pool.server, "has stopped reading its input (limits.bufferedBytes)");
-    return other;
+    if (other) return other;
+    const problem = "has stopped reading its input (limits.bufferedBytes)";
+    this.pool.health.set("calls", { problem }, FULL_MS);
+    throw overloaded(this.pool.server, problem);
   }
 
   /** Gets a group one more worker. A principal's first is the spare, if there is one or its lists are still needed. */
@@ -286,7 +291,7 @@ export class Scheduler {
   #size(group: WorkerGroup): number {
     const { profile } = this.supervisor;
     if (!profile || this.connector.opens === "session" || (this.separate && group.owner === undefined)) return 1;
-    const usual = !this.separate && profile.nexus && profile.dialect !== "legacy" ? NEXUS_WORKERS : 1;
+    const usual = !this.separate && isPooledNexus(profile) ? NEXUS_WORKERS : 1;
     return Math.min(group.capacity, this.pool.server.workers ?? usual);
   }
 

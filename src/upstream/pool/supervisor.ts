@@ -3,12 +3,13 @@ import type { Connector, ServerFault } from "../connector.js";
 import type { PeerSettings } from "../dialects/connection.js";
 import type { Profile } from "../dialects/dialect.js";
 import type { DialectHint, Handshake } from "../dialects/handshake.js";
+import { isPooledNexus } from "../dialects/nexus.js";
 import { RECENT_MS, startFault } from "../health.js";
 import type { Ending } from "../transport.js";
 import type { EvictionReason } from "../upstream.js";
 import type { PoolContext } from "./pool-context.js";
 import { Worker, type WorkerEvents } from "./worker.js";
-import { WorkerGroup } from "./worker-group.js";
+import { LONGEST_RIVAL_DELAY_MS, WorkerGroup } from "./worker-group.js";
 
 /** With those that only finish their calls, a server has at most this many times its limit of workers. */
 const DRAINING_FACTOR = 3;
@@ -180,8 +181,10 @@ export class Supervisor {
 
   #started(worker: Worker, group: WorkerGroup, { profile, lateProbe }: Handshake & { outcome: "ready" }): void {
     const { log, health, events } = this.pool;
-    // Who shares a worker may depend on the dialect.
-    if (this.profile && (this.profile.dialect !== profile.dialect || this.profile.nexus !== profile.nexus))
+    // Who shares a worker may depend on what the server has turned out to be.
+    const kind = (of: Profile): boolean =>
+      this.connector.opens === "session" ? of.dialect === "legacy" : isPooledNexus(of);
+    if (this.profile && kind(this.profile) !== kind(profile))
       for (const other of [...this.serving.keys()]) if (other !== worker) this.retire(other);
     this.#hint = this.profile = profile;
     this.backoffOf(group).fault = undefined;
@@ -219,7 +222,7 @@ export class Supervisor {
         `the server failed to start: it ${fault.problem}`,
       );
     if (excused) this.#excused = true;
-    else if (connector.personal)
+    else if (connector.personal || (process && this.anyReady))
       pool.health.set("start", { ...startFault(fault, "failed to start for a caller"), stderr }, RECENT_MS);
     else pool.health.changed();
   }
@@ -239,19 +242,17 @@ export class Supervisor {
       return true;
     }
     if (this.connector.personal || this.connector.opens === "session" || !this.anyReady) return false;
+    // A command that could not be run at all has met no lock.
+    if (worker.pid === undefined) return false;
     const rivalry = `${RUNS_ONCE}: one more process ${problem}`;
     const error = new GatewayError("server_unavailable", `The server ${quote(server.name)} ${rivalry}.`, {
       remedy: 'Nothing ran. Try again later, or ask the owner to give it "isolation": "shared".',
-      retryAfterSeconds: 60,
+      retryAfterSeconds: LONGEST_RIVAL_DELAY_MS / 1000,
     });
     if (this.common.extraFailures === 0) log.warn(fields, `the server ${rivalry}. ${SHARE_IT}`);
     this.common.rivalFailed({ problem: rivalry, error });
-    health.set("capacity", {
-      problem: RUNS_ONCE,
-      cause: `One more process ${problem}.`,
-      remedy: SHARE_IT,
-      stderr: fields.stderr,
-    });
+    const cause = `One more process ${problem}.`;
+    health.set("capacity", { problem: RUNS_ONCE, cause, remedy: SHARE_IT, stderr: fields.stderr }, RECENT_MS);
     return true;
   }
 

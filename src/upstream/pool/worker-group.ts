@@ -11,7 +11,7 @@ const STABLE_MS = 30_000;
 const EXTRA_ATTEMPTS = 5;
 /** A process that fails beside another principal's is tried rarely, since it will most likely fail again. */
 const RIVAL_DELAY_MS = 5000;
-const LONGEST_RIVAL_DELAY_MS = 10 * 60_000;
+export const LONGEST_RIVAL_DELAY_MS = 60_000;
 
 /** The workers that may stand in for each other: one principal's, or those that belong to nobody. */
 export class WorkerGroup {

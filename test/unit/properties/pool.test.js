@@ -221,7 +221,7 @@ holds(
           await vi.advanceTimersByTimeAsync(1000);
         }
       };
-      // The longest back-off is ten minutes, and an idle process keeps its place for an hour.
+      // The longest back-off is a minute, and an idle process keeps its place for an hour.
       await behave(12);
       for (let step = 0; step < 4; step++) {
         await vi.advanceTimersByTimeAsync(HOUR_MS / 3);
