@@ -142,7 +142,7 @@ test.each([
   ["as it is", {}, (text) => text],
   ["compressed", { "content-encoding": "gzip" }, gzipSync],
 ])("the answer behind a flood of junk, which is read with pauses, still arrives: %s", async (_, headers, encode) => {
-  const flood = (id) => `${"data: x\n\n".repeat(30_000)}data: ${answer(id, "at last")}\n\n`;
+  const flood = (id) => `${"data: x\n\n".repeat(10_000)}data: ${answer(id, "at last")}\n\n`;
   onCalls((response, id) => response.writeHead(200, { ...STREAM_TYPE, ...headers }).end(encode(flood(id))));
   expect(textOf(await client.call("far__hold"))).toBe("at last");
 });

@@ -7,7 +7,7 @@ import type { HttpResponse } from "./response.js";
 /** 303 is left out, since it says that the request has been acted on. */
 const REDIRECTS = new Set([301, 302, 307, 308]);
 /** A server's long streams get one part in this many of the gateway's time, after a first burst. */
-const TIME_SHARE = 10;
+const TIME_SHARE = 5;
 const BURST_MS = 250;
 
 export interface Dispatch {

@@ -39,6 +39,10 @@ export class HttpSession {
     public credential: Credential,
   ) {}
 
+  get hasId(): boolean {
+    return this.agreed?.id !== undefined;
+  }
+
   /** Waits for the end of a response, or for a message that `isEnough`. Gives undefined if that takes over `ms`. */
   async fetch(
     sending: Omit<Sending, "credential">,

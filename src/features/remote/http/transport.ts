@@ -1,12 +1,12 @@
-import { randomInt, randomUUID } from "node:crypto";
+import { randomInt } from "node:crypto";
 import { encode } from "../../../json/json-text.js";
 import type { Call } from "../../../protocol/call.js";
-import { replyIn, requestText, responseText } from "../../../protocol/envelope.js";
+import { replyIn, responseText } from "../../../protocol/envelope.js";
 import { Code } from "../../../protocol/error-catalogue.js";
 import { type GatewayError, quote } from "../../../protocol/errors.js";
 import { InFlight } from "../../../protocol/in-flight.js";
 import { type MirroredParam, mcpHeaders } from "../../../protocol/mirrored-params.js";
-import { errorCode } from "../../../protocol/reply.js";
+import { errorCode, type Reply } from "../../../protocol/reply.js";
 import type { RequestRecord } from "../../../protocol/request-record.js";
 import { LEGACY_VERSIONS, MODERN_VERSION, NEWEST_LEGACY_VERSION } from "../../../protocol/versions.js";
 import { withTimeout } from "../../../protocol/with-timeout.js";
@@ -14,6 +14,7 @@ import { type Link, NoAnswerError, NotRunError, type ServerFault } from "../../.
 import { ownNumber, parseLine } from "../../../upstream/dialects/server-lines.js";
 import type { Ending, Outgoing, Receiver, Transport } from "../../../upstream/transport.js";
 import type { Credential } from "../credentials.js";
+import { complainsOfSession, findOldTransport, hasLostSession } from "./diagnosis.js";
 import { describeFailure, errorOf, faultOf } from "./failures.js";
 import { mayPass, reconnectDelay, ServerStream } from "./server-stream.js";
 import { HttpRequest, type HttpSession, type Sending } from "./session.js";
@@ -22,15 +23,11 @@ import { HttpRequest, type HttpSession, type Sending } from "./session.js";
 const OWN_REQUEST_MS = 30_000;
 /** For what is only a courtesy: the end of a stream after its answer, the head of the session's stream, a goodbye. */
 const BRIEF_MS = 1000;
-/** For a request that finds out why another failed. */
-const DIAGNOSIS_MS = 2000;
 const RESUME_ATTEMPTS = 4;
 /** How many notifications and answers travel at once. A server that floods the gateway with pings gets no more sockets. */
 const LANES = 8;
 /** What such a message counts for in the backlog, beyond its text. */
 const OVERHEAD_BYTES = 16 * 1024;
-/** A message that says that the session is unknown is shorter than this. */
-const COMPLAINT_BYTES = 2048;
 
 /** The calls for which a 401 has already ended one session. */
 const reopened = new WeakSet<RequestRecord>();
@@ -74,8 +71,9 @@ export class HttpTransport implements Transport {
   #begun = false;
   /** Messages wait for this while a session begins, since each travels on a connection of its own. */
   #beginning: Promise<void> | undefined;
-  #pinging: Promise<boolean> | undefined;
   #hasListened = false;
+  /** Whether a request of the handshake was refused. That then explains its failure better than any later error. */
+  #refused = false;
   #closed: Promise<void> | undefined;
 
   constructor(options: HttpOptions, receiver: Receiver) {
@@ -113,10 +111,6 @@ export class HttpTransport implements Transport {
     for (const { outgoing } of this.#open) this.#drop(outgoing.id);
     this.#receiver.ended(ending);
     return this.#closed;
-  }
-
-  get #hasSessionId(): boolean {
-    return this.#session.agreed?.id !== undefined;
   }
 
   /** The first message after `initialize` says that it is over. A question may come on the stream, so that is next. */
@@ -166,7 +160,7 @@ export class HttpTransport implements Transport {
 
   #message(open: OpenRequest, bytes: string, request: HttpRequest): void {
     const { id, method } = open.outgoing;
-    if (this.#hasSessionId && complainsOfSession(bytes)) {
+    if (this.#session.hasId && complainsOfSession(bytes)) {
       request.abort();
       void this.#unanswered(open, request, bytes);
       return;
@@ -201,32 +195,42 @@ export class HttpTransport implements Transport {
     const { id, method, call } = open.outgoing;
     const { server, link } = this.#options;
     const { response } = request;
-    const { status } = response;
     if (method === "subscriptions/listen" && this.#hasListened && response.refused && !request.error) link.retire();
     else if (method === "subscriptions/listen" && response.events) link.interrupted();
-    const cause = (method === "initialize" && (await this.#findOldTransport(request))) || request;
+    if (!link.profile) return this.#greetingFailed(open, request, body);
     const lost = await this.#endIfLost(request);
     if (this.#open.get(id) !== open) return;
-    if (!link.profile) this.fault = faultOf(server, cause);
-
     // The call has run, whatever a request that was to resume it is told.
     if (open.first && request !== open.first) return this.#fail(id, errorOf(server, open.first));
-    if (lost) return this.#fail(id, this.#lostError(status, call));
-    const message = parseLine(body);
-    const reply = message && replyIn(message);
-    const code = reply && errorCode(reply);
+    if (lost) return this.#fail(id, this.#lostError(response.status, call));
+
+    const { error, named } = errorIn(body, id);
+    const code = error && errorCode(error);
     const outdated = code === Code.HEADER_MISMATCH || code === Code.UNSUPPORTED_VERSION;
-    const named = ownNumber(message?.get("id")) === id;
     // A server that has moved to another era says so with 400.
-    if (outdated || (status === 400 && !named && !this.#hasSessionId)) link.retire();
-    if (call && outdated) return this.#fail(id, changedSince(server));
+    if (outdated || (response.status === 400 && !named && !this.#session.hasId)) link.retire();
+    if (call && outdated) this.#fail(id, changedSince(server));
     // A rate limiter, or a check of the body, often answers before it has read the id.
-    const unnamed = call && status < 500 && [undefined, "null"].includes(message?.get("id"));
-    if (!reply || code === undefined || !(named || unnamed) || cause !== request)
-      return this.#fail(id, errorOf(server, cause));
+    else if (error && (named || (call && response.status < 500))) this.#answer(id, error, request);
+    else this.#fail(id, errorOf(server, request));
+  }
+
+  /** The handshake learns from a server's errors which dialect it speaks. Any other failure is kept to explain it. */
+  async #greetingFailed(open: OpenRequest, request: HttpRequest, body: string): Promise<void> {
+    const { id, method } = open.outgoing;
+    const { server } = this.#options;
+    const cause = (method === "initialize" && (await findOldTransport(request))) || request;
+    const { error, named } = errorIn(body, id);
+    if (!this.#refused) this.fault = faultOf(server, cause);
+    this.#refused ||= request.response.refused;
+    if (!error || !named || this.#refused || cause !== request) return this.#fail(id, errorOf(server, cause));
+    if (request.response.status < 429) this.fault = undefined;
+    this.#answer(id, error, request);
+  }
+
+  #answer(id: number, reply: Reply, { credential }: HttpRequest): void {
     this.#drop(id);
-    if (status < 429) this.fault = undefined;
-    this.#receive(responseText(encode(id), reply), request.credential, id);
+    this.#receive(responseText(encode(id), reply), credential, id);
   }
 
   /** `credential` is what the request was sent with. A long stream may repeat a later one too. */
@@ -237,47 +241,13 @@ export class HttpTransport implements Transport {
     this.#receiver.message(latest.masker === credential.masker ? masked : latest.mask(masked), within);
   }
 
-  /** A server of the HTTP+SSE transport refuses a POST to its URL, and names another in answer to a GET. */
-  async #findOldTransport({ response }: HttpRequest): Promise<HttpRequest | undefined> {
-    if (![400, 404, 405].includes(response.status)) return undefined;
-    const probe = await this.#session.fetch({ method: "GET" }, DIAGNOSIS_MS);
-    return probe?.response.namesEndpoint ? probe : undefined;
-  }
-
   /** Retires the session if a request's failure means that the server has lost it, and says whether it does. */
   async #endIfLost(request: HttpRequest): Promise<boolean> {
-    const { sent, status, overflow, succeeded, failure } = request.response;
     const { link } = this.#options;
-    if (!sent) link.unreachable();
-    if (!this.#hasSessionId || request.error || overflow) return false;
-    const doubtful = status === 400 || status >= 500 || (succeeded && failure === undefined);
-    const refused = status === 401 && !request.sending.lastTry && !request.challenge.insufficientScope;
-    const lost = status === 404 || refused || (doubtful && !(await this.#sessionLives()));
+    if (!request.response.sent) link.unreachable();
+    const lost = await hasLostSession(request);
     if (lost) link.retire();
     return lost;
-  }
-
-  /**
-   * Servers report a lost session in many ways, each of which may also be about one request alone. A ping tells the
-   * two apart. A server that is only slow or limits the rate keeps its session, which may hold a caller's work.
-   */
-  #sessionLives(): Promise<boolean> {
-    const ping = async (): Promise<boolean> => {
-      let answered = false;
-      const hear = (bytes: string): boolean => {
-        const message = parseLine(bytes);
-        const reply = message && replyIn(message);
-        answered = reply !== undefined && (reply.kind === "result" || errorCode(reply) === Code.METHOD_NOT_FOUND);
-        return !message?.has("method");
-      };
-      const text = requestText(encode(randomUUID()), "ping", '"params":{}');
-      const response = (await this.#session.fetch({ method: "POST", text }, DIAGNOSIS_MS, hear))?.response;
-      if (response?.errorBody) hear(response.errorBody);
-      this.#pinging = undefined;
-      return answered || !response || response.status === 0 || response.status === 429;
-    };
-    this.#pinging ??= ping();
-    return this.#pinging;
   }
 
   /** Only a 404 or a 401 says that the call has not run. */
@@ -315,7 +285,7 @@ export class HttpTransport implements Transport {
   }
 
   async #sayGoodbye(): Promise<void> {
-    if (this.#hasSessionId) await this.#session.fetch({ method: "DELETE", lastTry: true }, BRIEF_MS);
+    if (this.#session.hasId) await this.#session.fetch({ method: "DELETE", lastTry: true }, BRIEF_MS);
   }
 
   #noteSession(bytes: string, { response }: HttpRequest): void {
@@ -339,11 +309,13 @@ export class HttpTransport implements Transport {
   }
 }
 
-/** Whether a message is an error that mentions a session. That is only a reason to find out. */
-function complainsOfSession(bytes: string): boolean {
-  if (bytes.length > COMPLAINT_BYTES || !bytes.includes('"error"') || !/session/i.test(bytes)) return false;
-  const message = parseLine(bytes);
-  return !message || message.has("error");
+/** The JSON-RPC error in a body, unless it is for another request. It is `named` if it has this one's id. */
+function errorIn(body: string, id: number): { error: Reply | undefined; named: boolean } {
+  const message = parseLine(body);
+  const reply = message && replyIn(message);
+  const given = message?.get("id") ?? "null";
+  const named = ownNumber(message?.get("id")) === id;
+  return { error: reply?.kind === "error" && (named || given === "null") ? reply : undefined, named };
 }
 
 /** The server's own error would blame the caller's headers or version. */
