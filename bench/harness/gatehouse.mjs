@@ -11,12 +11,12 @@ const env = { GATEHOUSE_HOME: home };
 const mainOf = (root) => join(root, "dist/cli/main.js");
 
 /** Gives what the program printed. */
-export async function runNode(args) {
-  const { stdout } = await promisify(execFile)(process.execPath, args, { env: { ...cleanEnv, ...env } });
+export async function runNode(args, variables = env) {
+  const { stdout } = await promisify(execFile)(process.execPath, args, { env: { ...cleanEnv, ...variables } });
   return stdout.trim();
 }
 
-export const runGatehouse = (args) => runNode([mainOf(ROOT), ...args]);
+export const runGatehouse = (args, variables) => runNode([mainOf(ROOT), ...args], variables);
 
 /** One token for each subject, without a process for each. */
 async function mintedTokens(publicUrl, count) {

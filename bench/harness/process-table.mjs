@@ -30,3 +30,10 @@ export const peakResidentBytes = (pid) => statusBytes(pid, "VmHWM");
 export const descriptorCount = (pid) => readdirSync(`/proc/${pid}/fd`).length;
 export const childrenOf = (parent) => allPids().filter((pid) => stat(pid).parent === parent);
 export const pidsWithArgument = (word) => allPids().filter((pid) => read(pid, "cmdline").split("\0").includes(word));
+
+/** How often a process's threads have been put on a core, and for how long in all. */
+export function scheduling(pid) {
+  const threads = readdirSync(`/proc/${pid}/task`).map((id) => read(pid, `task/${id}/schedstat`).split(" "));
+  const sum = (field) => threads.reduce((total, fields) => total + Number(fields[field] ?? 0), 0);
+  return { cpuMs: sum(0) / 1e6, runs: sum(2) };
+}

@@ -67,7 +67,7 @@ test("a pipe that nobody reads, as the log and as the audit log, stops neither c
   const reader = openSync(pipe, constants.O_RDONLY | constants.O_NONBLOCK);
   onCleanUp(() => closeSync(reader));
   const { origin, line } = await gatewayLine("--audit-file", pipe);
-  const gateway = startProcess("sh", ["-c", `exec ${line} 2>${shellWord(pipe)}`], {
+  const gateway = startProcess("sh", ["-c", `exec ${line} 2>${shellCommand([pipe])}`], {
     env: { GATEHOUSE_HOME: tempDir() },
   });
   await vi.waitFor(() => get(`${origin}/healthz`), PATIENCE);

@@ -67,7 +67,15 @@ test("a server's chatter does not scroll the code away", async () => {
 
 test("SIGHUP leaves a gateway on its terminal running, and the end of that terminal's session stops it", async () => {
   const server = fixture();
-  const words = [process.execPath, projectPath("dist/cli/main.js"), "--port", "0", ...serverArgs(server)];
+  const words = [
+    process.execPath,
+    projectPath("dist/cli/main.js"),
+    "--port",
+    "0",
+    "--sandbox",
+    "off",
+    ...serverArgs(server),
+  ];
   // The shell's end hangs up on the gateway while script still holds the terminal open.
   const line = `${shellCommand(words)} & echo "pid $!"; read line`;
   const terminal = startProcess("script", ["-qec", line, "/dev/null"], { env: { GATEHOUSE_HOME: tempDir() } });
