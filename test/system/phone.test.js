@@ -111,7 +111,7 @@ test("a signature for one request approves no other, and the owner denies both",
     return route.continue(signed ? { url: route.request().url().replace(/\w+$/, id) } : {});
   });
   await tap(card("first"), "Approve once");
-  await shows("#toast", "does not hold");
+  await shows("#toast button", "does not hold");
   await page.unrouteAll();
 
   await tap(card("first"), "Deny");
@@ -134,7 +134,7 @@ test("a card says that its call was cancelled, refuses a hasty press aloud, and 
   });
   const call = agent.openCall("notes__echo", { text: "hasty" });
   await pressed;
-  await shows("#toast", "Press again");
+  await shows("#toast button", "Press again");
   call.hangUp();
   await shows(".request", "The agent has cancelled the call");
 

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { serverIdentity } from "../../config/server-identity.js";
 import type { Guard } from "../../gateway/guard.js";
 import { toolError } from "../../gateway/results.js";
 import type { ToolUse } from "../../gateway/tool-use.js";
@@ -117,6 +118,8 @@ export class ApprovalGuard implements Guard {
     const deadline = Math.min(performance.now() + backend.limits().approvalWaitMs, call.answerBy ?? Infinity);
     const waitsUntil = Math.round(Date.now() + deadline - performance.now());
     const ask = this.requests.askOf(use);
+    const program = serverIdentity(backend.settings);
+    // If another call is quicker to spend the approval, this one asks anew.
     for (let joined: string | undefined; ; ) {
       const approval = await this.requests.join(use, ask, waitsUntil, joined);
       joined = call.record.approvalId = approval.id;
@@ -128,10 +131,10 @@ export class ApprovalGuard implements Guard {
         };
 
       await this.#wait(use, approval, deadline, waitsUntil);
-      // A reload or a revocation may have come while it waited. If another call spends the approval, this one asks anew.
-      const changed = !this.requests.isUndecided(approval) && !this.#stopping;
-      if (!changed || !(await use.recheck()) || this.host.grants.hasEnded(ask.grant))
-        return this.#pending(use, approval);
+      if (this.#stopping || this.requests.isUndecided(approval)) return this.#pending(use, approval);
+      // A reload or a revocation may have come while it waited, and the owner was asked about the server as it was.
+      const holds = (await use.recheck()) && serverIdentity(backend.settings) === program;
+      if (!holds || this.host.grants.hasEnded(ask.grant)) return this.#pending(use, approval);
     }
   }
 

@@ -44,10 +44,34 @@ test("the palette follows a server that recovers, and does not ask one again tha
   expect((await measure("shaky")).tools.length).toBeGreaterThan(0);
 
   await eventually(async () => expect((await measure("brittle")).note).toContain("not asked again"));
-  await eventually(async () => expect((await data("status")).servers[2].state).toBe("ready"));
+  await eventually(async () => expect((await data("status")).servers[2].workers[0]?.state).toBe("ready"));
   const asked = servers.brittle.received({ method: "tools/list" }).length;
   await measure("brittle");
   expect(servers.brittle.received({ method: "tools/list" })).toHaveLength(asked);
+});
+
+test("the context figures leave out hidden tools, also of a server with a process for each caller", async () => {
+  const notes = { ...fixture("modern", { tool: ["echo", "add"] }), excludeTools: ["add"] };
+  const own = await startGateway({
+    config: { mcpServers: { notes } },
+    flags: [...ADMIN_FLAGS, "--isolation", "principal"],
+  });
+  await (await own.client()).call("notes__echo");
+  const { servers } = (await adminGet(own, "/api/palette", adminTokenOf(own))).json;
+  expect([servers[0].tools.map(({ name }) => name), notes.starts().length]).toEqual([["notes__echo"], 1]);
+});
+
+test("a token that only looks sees neither stderr nor the mistake in a file, which the owner does", async () => {
+  const broken = { command: process.execPath, args: ["-e", "console.error('private', 'words'); process.exit(1)"] };
+  const own = await startGateway({ config: { mcpServers: { broken, notes: fixture() } }, flags: ADMIN_FLAGS });
+  own.writeConfig('{\n"privateKeyName": 1, "disclosure": "sideways" }');
+  await own.log.waitFor({ msg: /not reloaded/ });
+  const status = async () => (await runGatehouse(["status"], own)).stdout;
+  await expect.poll(status, { timeout: 30_000 }).toContain("private words");
+  expect(await status()).toMatch(/gatehouse\.json.*\b2\b.*disclosure/);
+  const { text } = await adminGet(own, "/api/status", adminTokenOf(own));
+  expect(text).toContain("was not reloaded");
+  expect(text).not.toMatch(/private words|privateKeyName|sideways/);
 });
 
 test("each of the last 2,000 failures is found by its id, whatever has succeeded or been refused since", () => {
