@@ -14,10 +14,12 @@ function blocksOf(page) {
   return [...text.matchAll(/^ *```(\w+)\n(.*?)^ *```/gms)].map(([, language, body]) => ({ language, body }));
 }
 
-/** Each line of each block that names a language and is not a file. */
-export function commandsOf(page) {
+/** Each line of each block that is for `shell`. For sh, that is any that names a language and is not a file. */
+export function commandsOf(page, shell = "sh") {
   return blocksOf(page)
-    .filter(({ language }) => !FILE_LANGUAGES.includes(language))
+    .filter(
+      ({ language }) => !FILE_LANGUAGES.includes(language) && (language === "powershell") === (shell === "powershell"),
+    )
     .flatMap(({ body }) => body.trim().split("\n"))
     .map((line) => line.replace(/ +# .*/, ""));
 }

@@ -1,0 +1,116 @@
+// What can be shown of macOS and Windows with their own tools' builds for Linux.
+import { readFileSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { delimiter, join } from "node:path";
+import { expect, test } from "vitest";
+import { agentText } from "../../src/features/service/launchd.ts";
+import { curlCommand } from "../../src/owner/client-configs.ts";
+import { shellCommand } from "../../src/platform/shell.ts";
+import { LIST_PROCESSES, readProcesses } from "../../src/platform/windows-tree.ts";
+import { fixture, freePort, projectPath, startGateway, startProcess, tempDir, writeConfig } from "../support/index.js";
+import { commandsOf, homeWithServers } from "../support/reader.js";
+import { userWithManager } from "../support/service.js";
+import { standInEngine } from "../support/tunnel.js";
+import { run } from "./programs.js";
+
+const QUIET = {
+  POWERSHELL_TELEMETRY_OPTOUT: "1",
+  POWERSHELL_UPDATECHECK: "Off",
+  DOTNET_SYSTEM_GLOBALIZATION_INVARIANT: "1",
+};
+const pwsh = (script) => [
+  "pwsh",
+  ["-NoProfile", "-Command", `$ErrorActionPreference = 'Stop'; ${script}; exit $LASTEXITCODE`],
+];
+const runPwsh = async (script, env) => (await run(...pwsh(script), { env: { ...QUIET, ...env } })).stdout;
+
+/** A folder for the PATH, in which `name` is the script that npm writes for PowerShell. */
+async function npmShim(name, program) {
+  const folder = tempDir();
+  const shim = createRequire(projectPath(".cache/node-24/lib/node_modules/npm/"))("cmd-shim");
+  await shim(program, join(folder, "shim"));
+  writeFileSync(join(folder, `${name}.ps1`), readFileSync(join(folder, "shim.ps1")), { mode: 0o755 });
+  return folder;
+}
+
+test("the README's PowerShell commands work through npm's shim", { timeout: 180_000 }, async () => {
+  const commands = commandsOf("README.md", "powershell");
+  expect(commands.length).toBeGreaterThan(0);
+  const { cwd, env: offline } = homeWithServers();
+  const engines = await Promise.all(["tailscale", "cloudflared"].map((name) => standInEngine(name)));
+  const bin = await npmShim("gatehouse", projectPath("dist/cli/main.js"));
+  const PATH = [bin, ...engines.map(({ folder }) => folder), process.env.PATH].join(delimiter);
+  const env = {
+    ...QUIET,
+    ...offline,
+    ...engines[0].env,
+    ...userWithManager({ HOME: cwd, PATH }),
+    GATEHOUSE_HOME: tempDir(),
+    GATEHOUSE_PORT: await freePort(),
+  };
+  writeConfig(
+    { sandbox: "off", mcpServers: { files: fixture(), memory: fixture() } },
+    join(env.GATEHOUSE_HOME, "config.json"),
+  );
+
+  for (const line of commands) {
+    // install.test.js installs for real.
+    const running = startProcess(...pwsh(line.replace(/^npm install/, "Write-Output")), { cwd, env });
+    running.child.stdin.end();
+    const serving = await running.log.waitFor({ msg: "listening" }).catch(() => undefined);
+    if (serving) process.kill(serving.pid);
+    expect((await running.exited).code, `${line}\n${running.stdout}${running.stderr}`).toBe(0);
+  }
+});
+
+test("a command that we quote for PowerShell reaches its program word for word", async () => {
+  const program = join(tempDir(), "show.js");
+  writeFileSync(program, "#!/usr/bin/env node\nconsole.log(JSON.stringify(process.argv.slice(2)))");
+  const words = [
+    "--only",
+    "a,b",
+    "--",
+    "-a.b",
+    "it's",
+    "it\u2019s",
+    "$HOME `n",
+    "C:\\My Files",
+    "@all",
+    "1e3",
+    "010",
+    "1kb",
+    "http://a:1/b?c=d&e",
+  ];
+  const PATH = (await npmShim("show", program)) + delimiter + process.env.PATH;
+  expect(JSON.parse(await runPwsh(shellCommand(["show", ...words], "win32"), { PATH }))).toEqual(words);
+});
+
+test("the curl command for PowerShell lists the tools", async () => {
+  const gateway = await startGateway({ server: fixture() });
+  const command = curlCommand(gateway.url, await gateway.token(), "win32");
+  expect(await runPwsh(`Set-Alias curl.exe curl; ${command}`)).toContain('"echo"');
+});
+
+test("the script that lists Windows' processes prints what we read", async () => {
+  const standIn =
+    "function Get-CimInstance { [pscustomobject]@{ ProcessId = 8; ParentProcessId = 4; CreationDate = [datetime]'2026-01-01T00:00:00Z' } }";
+  expect(readProcesses(await runPwsh(`${standIn}; ${LIST_PROCESSES}`))).toEqual([
+    { pid: 8, parent: 4, startedAt: Date.UTC(2026, 0) },
+  ]);
+});
+
+test("the LaunchAgent is a property list, whatever its paths hold", async () => {
+  const [agent, binary] = ["agent.plist", "binary.plist"].map((name) => join(tempDir(), name));
+  writeFileSync(
+    agent,
+    agentText({ command: ["/opt/R&D <1>/node", "main.js"], env: { PATH: "/bin" }, cwd: "/", stopSeconds: 40 }),
+  );
+  await run("plistutil", ["-i", agent, "-f", "bin", "-o", binary]);
+  expect(readFileSync(binary, "latin1")).toMatch(/^bplist.*ProgramArguments.*\/opt\/R&D <1>\/node/s);
+});
+
+test("the workflow passes actionlint, and runs npm test on three systems", async () => {
+  const file = projectPath(".github/workflows/test.yml");
+  await run("actionlint", [file]);
+  expect(readFileSync(file, "utf8")).toMatch(/ubuntu-latest, macos-latest, windows-latest.*run: npm test/s);
+});
