@@ -70,7 +70,7 @@ export async function startReplica(sources: Sources, onTerminal: boolean): Promi
     gateway.observers.add(logs, health, ...collect("observer"));
     gateway.extend(collect("guard"), collect("tools"), collect("delivery")[0]);
     pools.use(collect("connector"), collect("launcher")[0]);
-    if (!settings.mergesServers) await pools.startLone();
+    if (!settings.mergesServers) pools.startLone();
     for (const verifier of collect("verifier")) host.authenticator?.use(verifier);
 
     const warnings = (given: Settings): string[] =>

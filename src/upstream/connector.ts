@@ -69,8 +69,6 @@ export interface Connector {
   identityOf(caller: Caller): string;
   /** Finds, without starting anything, why no worker could start. */
   check?(): ServerFault | undefined;
-  /** The same, with checks that take time. It rejects with a StartError. */
-  verify?(): Promise<void>;
   /** Runs before a call is given a worker or causes one to start. It rejects to refuse the call. */
   admit?(call: Call): Promise<void>;
   /** Gets ready to open one worker. It rejects with a StartError. */

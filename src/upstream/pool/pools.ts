@@ -2,7 +2,7 @@ import { availableParallelism } from "node:os";
 import type { ServerSettings } from "../../config/settings.js";
 import { SetupError } from "../../protocol/errors.js";
 import { withTimeout } from "../../protocol/with-timeout.js";
-import { type Connector, type ConnectorFactory, type ConnectorHost, StartError } from "../connector.js";
+import type { Connector, ConnectorFactory, ConnectorHost } from "../connector.js";
 import type { Launcher } from "../stdio/confinement.js";
 import { stdioConnector } from "../stdio/stdio-connector.js";
 import type { UpstreamFactory } from "../upstream.js";
@@ -52,16 +52,15 @@ export class Pools {
   }
 
   /** Starts a lone server at once. A command that cannot be run is then a mistake to report, not one to retry. */
-  async startLone(): Promise<void> {
+  startLone(): void {
     for (const { connector, server } of this.#pools) {
-      await connector.verify?.().catch((error: unknown) => {
-        if (!(error instanceof StartError)) throw error;
-        const quoted = server.args.length === 0 && server.command.includes(" ");
-        const remedy = quoted
-          ? "No shell reads it, so give the command and its arguments as separate words."
-          : error.fault.remedy;
-        throw new SetupError(`the server ${error.fault.problem}. ${remedy ?? ""}`.trim());
-      });
+      const fault = connector.check?.();
+      if (!fault) continue;
+      const quoted = server.args.length === 0 && server.command.includes(" ");
+      const remedy = quoted
+        ? "No shell reads it, so give the command and its arguments as separate words."
+        : fault.remedy;
+      throw new SetupError(`the server ${fault.problem}. ${remedy ?? ""}`.trim());
     }
     this.start();
   }

@@ -29,20 +29,16 @@ export function stdioConnector(
   const { command, args, cwd, env, unsetEnv, lacks } = server;
   const confinement = launcher?.(server);
   const refusal = lacks ? lacking(lacks) : server.confined && !confinement ? NO_LAUNCHER : undefined;
-  const check = (): ServerFault | undefined => refusal ?? confinement?.check?.() ?? missingFile(server);
   return {
     opens: "process",
     identity: { command, args, cwd, env, unsetEnv },
     confinement: refusal ?? confinement?.identity,
     personal: dependsOnCaller(server) || confinement?.personal === true,
     identityOf: (caller) => JSON.stringify(fillValues(server, env, caller)),
-    check,
-    async verify() {
-      const fault = check();
-      if (fault) throw new StartError(fault);
-    },
+    check: () => refusal ?? missingFile(server) ?? confinement?.check?.(),
     async connect({ caller, output }) {
-      if (refusal) throw new StartError(refusal);
+      const fault = refusal ?? missingFile(server);
+      if (fault) throw new StartError(fault);
       const spawn = confinement ? await confinement.prepare(caller?.principal) : launchPlain;
       const launch = { server, env: workerEnvironment(fillValues(server, env, caller), unsetEnv) };
       output.masker = maskerFor(server, launch.env, caller);
@@ -50,8 +46,8 @@ export function stdioConnector(
         open: (receiver) =>
           new StdioTransport({ spawn, launch, maxLineBytes: () => limits().messageBytes, output }, receiver),
         explain: ({ problem }) => {
-          const fault = { problem, remedy: READ_STDERR };
-          return missingFile(server) ?? confinement?.explain?.(fault) ?? fault;
+          const failure = { problem, remedy: READ_STDERR };
+          return confinement?.explain?.(failure) ?? failure;
         },
       };
     },

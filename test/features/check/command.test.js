@@ -9,7 +9,7 @@ import {
   waitUntilGone,
   writeConfig,
 } from "../../support/index.js";
-import { callFlags, check, quirky } from "./run.js";
+import { callFlags, check, quirky, UNCONFINED } from "./run.js";
 
 const STEERS_A_TERMINAL = /[^\P{Cc}\n]|\p{Bidi_Control}/u;
 
@@ -38,7 +38,13 @@ test("the table shows the findings, and a server's text stays text", async () =>
     ...serverArgs(quirky("sloppy")),
   ]);
   expect(code).toBe(0);
-  for (const row of [/dialect +modern/, /context +about \d+ tokens/, /tool-output/, /tool-content/, /workers +2/])
+  for (const row of [
+    /dialect +modern/,
+    /context +about \d+ tokens/,
+    /tool-output/,
+    /tool-content/,
+    /isolation +principal/,
+  ])
     expect(stdout).toMatch(row);
   expect(stdout).not.toMatch(STEERS_A_TERMINAL);
   expect(stdout.match(/^Result: .*/gm)).toEqual(["Result: no state found in what was tried."]);
@@ -99,7 +105,7 @@ test("a call that hangs times out, and its stubborn process is ended", async () 
 test("an interrupt leaves no process behind, nor any that a server started", async () => {
   const server = fixture("modern", { child: true });
   const args = [projectPath("dist/cli/main.js"), "check", "--call", "hold", ...serverArgs(server)];
-  const running = startProcess(process.execPath, args);
+  const running = startProcess(process.execPath, args, { env: UNCONFINED });
   await server.reached("hold");
   expect(await running.stop("SIGINT")).toMatchObject({ code: 2 });
   const pids = [...server.starts(), ...server.journal.all({ event: "child" })].map(

@@ -1,5 +1,8 @@
 import { projectPath, runGatehouse, serverArgs, tempDir } from "../../support/index.js";
 
+/** The test servers tell their processes apart by id, which is the same in every sandbox. */
+export const UNCONFINED = { GATEHOUSE_SANDBOX: "off" };
+
 export const example = { command: process.execPath, args: [projectPath("examples/server.mjs")] };
 
 export const quirky = (...quirks) => ({
@@ -14,7 +17,7 @@ export const callFlags = (calls) =>
 /** Runs `gatehouse check --json`. `trial` and `rules` speak of the first target. */
 export async function check({ server, calls = [], flags = [], env }) {
   const args = ["check", "--json", ...callFlags(calls), ...flags, ...(server ? serverArgs(server) : [])];
-  const run = await runGatehouse(args, { env });
+  const run = await runGatehouse(args, { env: { ...UNCONFINED, ...env } });
   const report = JSON.parse(run.stdout);
   const [target] = report.targets;
   return {

@@ -8,7 +8,8 @@ test("the example server passes, and its question is finished by another worker"
     calls: [["add", { a: 1, b: 2 }], "order_drink"],
   });
   expect([code, report.verdict]).toEqual([0, "stateless"]);
-  expect(target).toMatchObject({ dialect: "modern", warnings: [], advice: { workers: 2 } });
+  expect(target).toMatchObject({ dialect: "modern", warnings: [], advice: { workers: 1, isolation: "principal" } });
+  expect(target.advice.reasons).toEqual([expect.stringContaining("not called may keep state: 1 of 3")]);
   expect(target.offer.tools).toEqual(["add", "count_down", "order_drink"]);
   expect(target.offer.context.estimatedTokens).toBeGreaterThan(50);
   expect(target.startMs).toBeGreaterThan(0);
@@ -77,6 +78,18 @@ test("a list that changes after a call is state", async () => {
   expect(trial("list", "tools/list")).toMatchObject({ result: "state", differences: [{ path: "tools.extra" }] });
 });
 
+test.each(["modern", "legacy"])(
+  "a %s server whose every tool was called and kept no state is given the pool",
+  async (dialect) => {
+    const { target } = await check({ server: fixture(dialect, { tool: ["echo"] }), calls: ["echo"] });
+    expect(target.advice).toEqual({
+      workers: 2,
+      isolation: "shared",
+      reasons: [expect.stringContaining("--isolation shared --workers 2")],
+    });
+  },
+);
+
 test("a tool's name that each worker makes up is state, with no call at all", async () => {
   const { code, trial } = await check({ server: quirky("own-name") });
   expect([code, trial("list", "tools/list").differences[0].cause]).toEqual([1, "membership"]);
@@ -90,11 +103,11 @@ test.each([
   expect([code, trial("list", "tools/list pages").detail]).toEqual([1, expect.stringContaining(detail)]);
 });
 
-test("a requestState that only its own process accepts is state, but needs no single worker", async () => {
+test("a requestState that only its own process accepts is state, which replicas must allow for", async () => {
   const { code, target, trial } = await check({ server: fixture(), calls: [["ask", { signed: true }]] });
   expect(code).toBe(1);
   expect(trial("question", "ask").detail).toContain("not issued by this process");
-  expect(target.advice.workers).toBe(2);
+  expect(target.advice.reasons.join()).toContain("--advertise-url");
 });
 
 test("questions of every kind are answered, and each round goes to a new process", async () => {

@@ -30,7 +30,7 @@ export function advise(dialect: DialectName, tools: readonly string[], trials: r
     !remembers &&
       !exclusive &&
       proven &&
-      "Any worker can serve any of these calls, so add workers and replicas as the load needs.",
+      `Any worker can serve any of these calls, so use --isolation shared --workers ${POOL_WORKERS}, and add workers and replicas as the load needs.`,
   ].filter((reason) => typeof reason === "string");
 
   if (exclusive) return { workers: 1, isolation: "shared", reasons };
