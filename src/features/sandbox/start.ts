@@ -2,7 +2,7 @@ import type { ServerSettings, Settings } from "../../config/settings.js";
 import type { Extension, Finding } from "../../host/feature.js";
 import type { Host } from "../../host/host.js";
 import type { Verdict } from "../../owner/status-format.js";
-import { messageOf, quote, SetupError } from "../../protocol/errors.js";
+import { quote, SetupError } from "../../protocol/errors.js";
 import { StartError } from "../../upstream/connector.js";
 import { type Exposure, exposuresOf, guardedFiles } from "./exposure.js";
 import { runsContainer, Sandboxes } from "./sandboxes.js";
@@ -13,14 +13,14 @@ export function start({ settings, log, events }: Host): Extension {
   const sandboxes = new Sandboxes(() => {
     writer = writerOf(sandboxes, settings());
     for (const warning of warningsFor(sandboxes, settings())) if (!warned.includes(warning)) log.warn({}, warning);
-    events.emit("health");
   });
-  // Who could write the configuration is noted whenever settings are applied, since a server that has replaced a link leaves no link to find.
+  // Who could write the configuration is noted whenever settings are applied, since a server that has replaced a link
+  // leaves no link to find.
   let writer = writerOf(sandboxes, settings());
   let warned: string[] = [];
   // A lazy server's trouble should show at the start too.
   const testAll = ({ servers }: Settings): Promise<(StartError | undefined)[]> =>
-    Promise.all(servers.map((server) => tryToAdmit(sandboxes, server)));
+    Promise.all(servers.map((server) => tryToAdmit(sandboxes, server))).finally(() => events.emit("health"));
 
   return {
     launcher: sandboxes.launcher,
@@ -82,7 +82,7 @@ function concernOf({ problem }: Sandboxes, { servers, tunnelled }: Settings): Ve
   return {
     level: canBeMended || tunnelled ? "warning" : "ok",
     text: `Servers run unconfined, since no sandbox works here: ${namesOf(unconfined)}`,
-    detail: `The cause: ${messageOf(problem)}. ${problem.remedy} ${canBeMended ? "Then restart the gateway. " : ""}${ACCEPT}`,
+    detail: `The cause: ${problem.message}. ${problem.remedy} ${canBeMended ? "Then restart the gateway. " : ""}${ACCEPT}`,
   };
 }
 

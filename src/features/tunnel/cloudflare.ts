@@ -5,6 +5,7 @@ import { SetupError } from "../../protocol/errors.js";
 import type { Driver } from "./driver.js";
 
 const METRICS_ADDRESS = /Starting metrics server on (127\.0\.0\.1:\d+)/;
+const CONNECTED = /Registered tunnel connection/;
 const POLL_MS = 100;
 const ANSWER_MS = 5000;
 /** cloudflared retries a refusal for ever, since a new tunnel is refused until Cloudflare's edge has heard of it. */
@@ -39,7 +40,7 @@ export function cloudflareDriver(settings: Settings, env: NodeJS.ProcessEnv): Dr
           // It fails only once the run has ended.
           urlWhenReady(metricsUrl, settings.publicUrl, ended).then(ready, () => {});
         }
-        if (line.includes("Registered tunnel connection")) refusals = 0;
+        if (CONNECTED.test(line)) refusals = 0;
         if (/Register tunnel error.*Unauthorized/.test(line) && ++refusals === MAX_REFUSALS) return;
       }
     },
@@ -52,6 +53,7 @@ export function cloudflareDriver(settings: Settings, env: NodeJS.ProcessEnv): Dr
           // Any other failure may be the gateway's own, such as a lack of file descriptors.
           (error: Error) => error.name !== "TimeoutError",
         ),
+    reconnected: CONNECTED,
     shown: (line) => (/^\S+ INF /.test(line) ? undefined : token ? line.replaceAll(token, "[TUNNEL_TOKEN]") : line),
     mistakes: token
       ? [[/token is not valid|Unauthorized/, "Set TUNNEL_TOKEN to the token that Cloudflare shows for the tunnel."]]

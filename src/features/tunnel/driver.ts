@@ -17,6 +17,8 @@ export interface Driver {
   follow(lines: AsyncIterable<string>, ready: (url: string) => void, ended: AbortSignal): Promise<void>;
   /** Whether the present run still answers. It is for an engine whose restart costs more than a pause. */
   responds?(): Promise<boolean>;
+  /** A line that is not shown, but says that a lost link is back. */
+  readonly reconnected?: RegExp;
   /** The lines of the output that may be kept and shown. */
   shown?(line: string): string | undefined;
   /** Output that shows a cause which only the owner can remove. */

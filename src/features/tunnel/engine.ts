@@ -60,7 +60,7 @@ export async function runEngine(
     createInterface({ input }).on("line", (line) => {
       output.emit("line", line);
       const shown = (driver.shown ? driver.shown(line) : line)?.trim();
-      if (shown) spoke();
+      if (shown || driver.reconnected?.test(line)) spoke();
       if (shown && kept.push(excerpt(shown, LINE_CHARACTERS)) > KEPT_LINES) kept.shift();
     });
   }
