@@ -10,6 +10,8 @@ const WRAPPED = /^(gatehouse:\/\/|ui:\/\/gatehouse\/)([\w-]+)\/(.*)$/s;
 const WRAPPED_STRING =
   /(?<!\\)"(?:gatehouse:\\?\/\\?\/([\w-]+)\\?\/(?=[A-Za-z][A-Za-z0-9+.-]*:)|ui:\\?\/\\?\/gatehouse\\?\/([\w-]+)\\?\/)/g;
 const COLON = 0x3a;
+/** A JSON string that is its own text. Wrapping adds nothing that would need an escape. */
+const PLAIN_STRING = /^"[ !#-[\]-~]*"$/;
 const LINK = encode("resource_link");
 
 /** In lower case, or empty when the URI has none. */
@@ -86,10 +88,12 @@ function spliced(items: Json, read: Reader, rewrite: (uri: string) => string): J
   let [text, copied] = ["", 0];
   for (let more = scanner.enter(); more; more = scanner.next()) {
     const found = read(scanner);
-    const uri = decodeString(found?.uri);
+    if (!found) continue;
+    const plain = PLAIN_STRING.test(found.uri);
+    const uri = plain ? found.uri.slice(1, -1) : decodeString(found.uri);
     const shown = uri === undefined ? uri : rewrite(uri);
-    if (!found || shown === uri) continue;
-    text += items.slice(copied, found.end - found.uri.length) + encode(shown);
+    if (shown === uri) continue;
+    text += items.slice(copied, found.end - found.uri.length) + (plain ? `"${shown}"` : encode(shown));
     copied = found.end;
   }
   return copied === 0 ? undefined : ((text + items.slice(copied)) as Json);
