@@ -9,7 +9,6 @@ import { resultOf } from "../protocol/reply.js";
 import { foldKey } from "../protocol/unambiguous-keys.js";
 import type { Change, Served, Upstream, UpstreamFactory } from "../upstream/upstream.js";
 import { deliverable } from "./discovery.js";
-import type { Guards } from "./guard.js";
 import { ListRepair } from "./list-repair.js";
 import { allPages, type Item, itemsIn, requireResult } from "./pages.js";
 import { privately } from "./results.js";
@@ -17,6 +16,12 @@ import { type Announce, ServerLists } from "./server-lists.js";
 
 /** A server that makes up new names for each list must not fill the log, or the memory. */
 const MAX_NOTICES = 200;
+
+/** What the guards have to do with a server's list of tools. */
+interface ListGuards {
+  screen(backend: Backend, page: JsonObject, wholeList: () => Promise<readonly Item[]>): Promise<JsonObject>;
+  vouchesFor(server: ServerSettings): boolean;
+}
 
 interface BackendEvents {
   changed(change: Change): void;
@@ -37,7 +42,7 @@ export class Backend {
     settings: ServerSettings,
     readonly limits: () => Limits,
     readonly log: Log,
-    readonly guards: Pick<Guards, "screen" | "vouchesFor">,
+    readonly guards: ListGuards,
     createUpstream: UpstreamFactory,
     { changed, announce }: BackendEvents,
   ) {

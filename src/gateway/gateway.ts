@@ -20,7 +20,9 @@ import type { ClusterEvent, Store } from "../storage/store.js";
 import type { UpstreamFactory, UpstreamStatus } from "../upstream/upstream.js";
 import { Backend, listedPart } from "./backend.js";
 import { Continuations, continues, isRetry } from "./continuations.js";
+import { DEFINITION_GUARD } from "./definition-guard.js";
 import { type Guard, Guards } from "./guard.js";
+import { MARKER_GUARD } from "./marker-guard.js";
 import { type Delivery, listTools, type OwnTools } from "./own-tools.js";
 import { ServerError } from "./pages.js";
 import { ALLOWED } from "./policy/policy.js";
@@ -30,7 +32,7 @@ import { type Route, routeOf, taskTarget, withOwnNames } from "./route.js";
 import { RoutingTable } from "./routing-table.js";
 import { Listener, trySubscription } from "./subscriptions/listener.js";
 import { Watches } from "./subscriptions/watches.js";
-import { DEFINITION_GUARD, ToolUse } from "./tool-use.js";
+import { ToolUse } from "./tool-use.js";
 import type { Target, View } from "./view.js";
 
 export interface GatewayParts {
@@ -71,7 +73,7 @@ export class Gateway {
   ) {
     const { secrets, store, hop } = parts;
     this.observers = new Observers(parts.log);
-    this.#guards.add(DEFINITION_GUARD);
+    for (const guard of [MARKER_GUARD, DEFINITION_GUARD]) this.#guards.add(guard);
     this.#continuations = new Continuations(secrets, hop, ({ caller, endpoint }) => this.binding(caller, endpoint));
     this.#routes = new RoutingTable(
       settings,
@@ -93,6 +95,11 @@ export class Gateway {
   get ready(): boolean {
     const states = [...this.#routes.backends.values()].map(({ upstream }) => upstream.state);
     return states.length === 0 || states.includes("ready") || states.includes("dormant");
+  }
+
+  /** Whether `/mcp` lists only the gateway's own tools, in place of the servers'. */
+  get replacesList(): boolean {
+    return this.#ownTools.some((tools) => tools.replaceList?.(undefined));
   }
 
   get ownTools(): readonly OwnTools[] {
@@ -159,7 +166,7 @@ export class Gateway {
 
       if (use && route.task) call.onUse?.(use.judged);
 
-      // The guards: pins, the tool's definition, validation and approval. Nothing has reached the server before this.
+      // The guards: markers, pins, the tool's definition, validation and approval. Nothing has reached the server before this.
       const reply = await (use && !route.task ? this.#callTool(use) : this.#forward(route, target));
       return routes.scoped(call, await view.present(call, target.backend, reply));
     } catch (error) {

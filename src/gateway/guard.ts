@@ -2,7 +2,6 @@ import type { ServerSettings } from "../config/settings.js";
 import type { JsonObject } from "../json/json-object.js";
 import type { Reply } from "../protocol/reply.js";
 import type { Backend } from "./backend.js";
-import { MARKER_GUARD } from "./marker-guard.js";
 import type { Item } from "./pages.js";
 import type { ToolUse } from "./tool-use.js";
 
@@ -30,7 +29,7 @@ export interface Guard extends Partial<Screen> {
 
 /** The guards of a gateway, in their order. */
 export class Guards {
-  #all: readonly Guard[] = [MARKER_GUARD];
+  #all: readonly Guard[] = [];
   /** It sees each page after the guards have. */
   lastScreen: Screen | undefined;
 

@@ -1,14 +1,11 @@
 import type { Json } from "../json/json-text.js";
 import type { Call, JudgedCall } from "../protocol/call.js";
 import { TOOLS } from "../protocol/methods.js";
-import { requireParamAgreement } from "../protocol/mirrored-params.js";
 import type { Backend } from "./backend.js";
 import type { CatalogEntry, IndexPart } from "./catalog.js";
-import type { Guard } from "./guard.js";
-import { isVisibleToModel } from "./palette/apps.js";
 import { ALLOWED, type Decision } from "./policy/policy.js";
 import { type Route, withOwnNames } from "./route.js";
-import { type Target, unknownName } from "./view.js";
+import type { Target } from "./view.js";
 
 /** A server need not announce that it has changed a tool, so an older list may be wrong. */
 const FRESH_MS = 1000;
@@ -81,29 +78,5 @@ export class ToolUse {
    */
   recheck(): Promise<boolean> {
     return this.judge.recheck(this);
-  }
-}
-
-/** Holds each call to its tool's definition. It refuses none by a list that may be out of date. */
-export const DEFINITION_GUARD: Guard = {
-  step: "definition",
-  applies: (use) => !use.tool || objectionTo(use) !== undefined,
-  async around(use, next) {
-    await use.relist();
-    const objection = objectionTo(use);
-    if (objection) throw objection;
-    return next();
-  },
-};
-
-function objectionTo({ route: { call, name }, target, tool }: ToolUse): unknown {
-  // Outside a palette, a name that no list holds is left for the server to judge.
-  if (!tool) return target.prefix === undefined ? undefined : unknownName("tools", name);
-  if (call.indirect && !isVisibleToModel(tool.definition)) return unknownName("tools", name);
-  try {
-    if (call.mirrors) requireParamAgreement(call.mirrors, tool.mirrored, call.params.get("arguments"));
-    return undefined;
-  } catch (error) {
-    return error;
   }
 }

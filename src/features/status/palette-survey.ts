@@ -32,12 +32,12 @@ export class PaletteSurvey {
   }
 
   get version(): string {
-    const { backends, settings } = this.gateway.routes;
+    const { backends } = this.gateway.routes;
     const servers = [...backends.values()].map((backend) => {
       const { name, state, workers } = backend.upstream.status();
       return [name, listedPart(backend), state, workers[0]?.id, this.#crashesOnList(backend)];
     });
-    return JSON.stringify([this.#changes, settings.disclosure, servers]);
+    return JSON.stringify([this.#changes, this.gateway.replacesList, servers]);
   }
 
   async measure(): Promise<Palette> {
@@ -61,7 +61,7 @@ export class PaletteSurvey {
   /** What `/mcp` lists in place of the servers' tools, if it does. */
   async #searchTools(): Promise<Item[] | undefined> {
     const { ownTools, routes } = this.gateway;
-    if (!ownTools.some((tools) => tools.replaceList?.(undefined))) return undefined;
+    if (!this.gateway.replacesList) return undefined;
     const { body } = await listTools(ownCall(NOBODY, TOOLS.method), routes.viewOf(undefined), ownTools);
     return itemsIn(body, TOOLS);
   }
