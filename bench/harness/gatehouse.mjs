@@ -48,7 +48,13 @@ export async function planGatehouse({ command, config, flags = [], principals = 
   const main = mainOf(root);
   if (!existsSync(main)) throw new Error(`${main} is missing. Run \`npm run build\` first.`);
   const port = await freePort();
-  const tokens = await mintedTokens(`http://127.0.0.1:${port}`, principals);
+  const publicUrl = `http://127.0.0.1:${port}`;
+  // Another release may know neither this one's tokens nor its ledger.
+  const ownToken = (_, n) =>
+    runNode([main, "token", "--subject", `user-${n}`, "--scope", "bench", "--public-url", publicUrl]);
+  const tokens = await (root === ROOT
+    ? mintedTokens(publicUrl, principals)
+    : Promise.all(Array.from({ length: principals }, ownToken)));
   const nodeFlags = probed ? ["--expose-gc", ...preload("probe.mjs")] : [];
   const servers = config ? configFlags(config) : ["--workers", "1", "--", ...command];
   return { port, env, probed, tokens, args: [...nodeFlags, main, "--port", String(port), ...flags, ...servers] };

@@ -123,7 +123,7 @@ async function openCore(options: CoreOptions, foundation: Lifetime, servers: Lif
   const collect: Host["collect"] = (kind) => extensions.map((each) => each[kind]).filter((each) => each != null);
   const secrets = loadSecrets(settings);
   const address = new PublicAddress(settings);
-  const storage = foundation.own(await openStorage(settings, log));
+  const storage = foundation.own(await openStorage(settings, log, { serving: true }));
   const { store, ledger } = storage;
   const grants = new Grants(storage, settings.revoked);
   const hop = foundation.own(new HopSender(hopSealer(secrets, settings), settings.advertiseUrl, log));

@@ -58,6 +58,11 @@ export class Grants {
     return undefined;
   }
 
+  /** Whether the home keeps the revocations that Redis cannot take. */
+  get keptAtHome(): boolean {
+    return this.#home !== undefined && !this.#home.problem;
+  }
+
   configure({ tokens, subjects }: RevokedSettings): void {
     const earlier = this.#configured;
     this.#configured = { ids: new Set(tokens), subjects: new Set(subjects) };
@@ -147,7 +152,7 @@ export class Grants {
     };
     try {
       // Another process may have recorded it a moment ago.
-      if (!holder()) await this.refresh();
+      if (!holder() && !this.#isRevoked(id)) await this.refresh();
       if (!holder()) await this.amend(id, bind, INSIST);
     } catch {
       if (!holder()) throw unreadable();
@@ -194,7 +199,9 @@ export class Grants {
 
   #endId(draft: Draft, id: string): void {
     const known = this.peek(id);
-    const entry = { value: { subject: callerOf(known) }, expires: known?.expires && known.expires + MARGIN_MS };
+    // A token may be good without its record, so its revocation stays, whatever the clock does.
+    const lapses = known?.expires && !["token", "owner"].includes(known.value.kind);
+    const entry = { value: { subject: callerOf(known) }, expires: lapses ? known.expires + MARGIN_MS : undefined };
     const earlier = draft.get(REVOKED_IDS, id) ?? this.#ledger.peek(REVOKED_IDS, id);
     draft.set(REVOKED_IDS, id, earlier ?? entry);
     draft.set(GRANTS, id, null);

@@ -43,51 +43,29 @@ export function revokeCommand(cli: Cli): Command {
   );
 }
 
-interface Outcome extends Revocation {
-  /** Whether a running gateway gave it. */
-  readonly running: boolean;
-}
-
 /** Tells each gateway that runs, and the ledger itself where none has stored it, or none uses the Redis that is named. */
 async function revokeEverywhere(
   cli: Cli,
   settings: Settings,
   given: RevocationTarget,
   port?: number,
-): Promise<{ outcomes: Outcome[]; failure: string | undefined }> {
+): Promise<{ outcomes: Revocation[]; failure: string | undefined }> {
   const gateways = await ControlClient.all<AccessActions>(settings.home, port, WAIT_MS);
   const answers = await Promise.allSettled(gateways.map((gateway) => gateway.ask("revoke", given)));
-  const outcomes = answers.flatMap((answer) =>
-    answer.status === "fulfilled" ? { ...answer.value, running: true } : [],
-  );
+  const outcomes = answers.flatMap((answer) => (answer.status === "fulfilled" ? answer.value : []));
   const rejected = answers.find((answer) => answer.status === "rejected");
   const stored = outcomes.some(({ shared, unsaved }) => shared || (!unsaved && settings.redisUrl === undefined));
   if (!stored) {
     const target = outcomes[0]?.target ?? given;
-    const direct = await cli.offline<AccessActions, Revocation>(settings, (owner) => owner.ask("revoke", target));
-    outcomes.push({ ...direct, running: false });
+    outcomes.push(await cli.offline<AccessActions, Revocation>(settings, (owner) => owner.ask("revoke", target)));
   }
   return { outcomes, failure: rejected && messageOf(rejected.reason) };
 }
 
-function report(outcomes: readonly Outcome[], failure: string | undefined): void {
-  const { target } = outcomes[0] as Outcome;
-  const { shared, unsaved } = outcomes.findLast((each) => each.shared) ?? (outcomes.at(-1) as Outcome);
-  const running = outcomes.some((each) => each.running);
-  if (unsaved && !running && !shared) throw new SetupError(`nothing was revoked. ${unsaved}`);
-
-  const what =
-    "id" in target ? `the token or sign-in ${quote(target.id)}` : `all tokens that ${quote(target.subject)} holds`;
-  const count = new Set(outcomes.flatMap(({ matched }) => matched.map(({ id }) => id))).size;
-  if (count > 0)
-    printLines(`Revoked ${what}.`, `It matched ${count} ${count === 1 ? "row" : "rows"} of \`gatehouse access\`.`);
-  else if (outcomes.some(({ seen }) => seen)) printLines(`Revoked ${what}.`);
-  else {
-    printLines(
-      "That matches nothing in `gatehouse access`. If you expected a match, check the spelling, and give an id in full.",
-      `It is recorded all the same, so a gateway refuses ${what}.`,
-    );
-  }
+function report(outcomes: readonly Revocation[], failure: string | undefined): void {
+  const { target, shared, unsaved } = outcomes.findLast((each) => each.shared) ?? (outcomes.at(-1) as Revocation);
+  if (unsaved && !outcomes.some(({ held }) => held)) throw new SetupError(`nothing was revoked. ${unsaved}`);
+  printLines(...summaryOf(target, outcomes));
   if (unsaved) {
     const where = shared ? "on this machine, and reaches the other replicas" : "in the running gateway, and is saved";
     throw new SetupError(`it holds ${where} as soon as the ledger can be written. ${unsaved}`);
@@ -98,6 +76,19 @@ function report(outcomes: readonly Outcome[], failure: string | undefined): void
       "it holds on this replica, but the other replicas were not reached, since there is no Redis. Run this on each of them, or give them --redis-url.",
     );
   }
+}
+
+function summaryOf(target: RevocationTarget, outcomes: readonly Revocation[]): string[] {
+  const what =
+    "id" in target ? `the token or sign-in ${quote(target.id)}` : `all tokens that ${quote(target.subject)} holds`;
+  const count = new Set(outcomes.flatMap(({ matched = [] }) => matched.map(({ id }) => id))).size;
+  if (count > 0)
+    return [`Revoked ${what}.`, `It matched ${count} ${count === 1 ? "row" : "rows"} of \`gatehouse access\`.`];
+  if (outcomes.some(({ seen }) => seen)) return [`Revoked ${what}.`];
+  const why = outcomes.some(({ matched }) => matched)
+    ? "That matches nothing in `gatehouse access`. If you expected a match, check the spelling, and give an id in full."
+    : "The ledger could not be read, so the matches were not counted.";
+  return [why, `It is recorded all the same, so a gateway refuses ${what}.`];
 }
 
 /** A mistake in the settings never stands in the way of a revocation. */

@@ -10,14 +10,16 @@ import type { AccessRow } from "./status-format.js";
 export interface Revocation {
   /** The id of an outside issuer's subject stands for that subject. */
   readonly target: RevocationTarget;
-  /** The rows of `access` that it ends. */
-  readonly matched: readonly AccessRow[];
+  /** The rows of `access` that it ends, if the ledger could be read. */
+  readonly matched: readonly AccessRow[] | undefined;
   /** Whether it ends a token that has been used here, though no row has its id. */
   readonly seen: boolean;
   /** Whether it is in Redis, or will be. */
   readonly shared: boolean;
-  /** Why it holds only in this process so far. */
+  /** Why the ledger does not have it yet. */
   readonly unsaved?: string | undefined;
+  /** Whether something keeps it until then: a running gateway, or the home. */
+  readonly held: boolean;
   /** Whether there are other replicas, and no way to tell them. */
   readonly unreached: boolean;
 }
@@ -57,7 +59,7 @@ export function accessActions(context: ActionContext, running?: Running): Access
         }
         return revoke(context, running, target, rows);
       },
-      audit: ({ matched }, target) => ({ event: "revocation", subject: matched[0]?.subject, ...target }),
+      audit: ({ matched }, target) => ({ event: "revocation", subject: matched?.[0]?.subject, ...target }),
     }),
     recordToken: change({
       input: z.custom<IssuedToken>(),
@@ -82,14 +84,15 @@ async function revoke(
     return named && !grants.hasEnded(grant);
   });
   const unsaved = await grants.revoke(target).then(() => undefined, messageOf);
-  if (running && "subject" in target && !usesEmbeddedIssuer(settings())) {
+  if ("subject" in target && !usesEmbeddedIssuer(settings())) {
     // Other issuers date a token by the second, so one from the rest of this second would count as revoked.
     const nextSecond = Math.floor(grants.revokedAt(target.subject) / 1000) * 1000 + 1000;
     await sleep(Math.min(Math.max(nextSecond - Date.now(), 0), 1000) + 1);
   }
-  const matched = rows.filter((row) => matches(row, target));
+  const matched = ledger.ready ? rows.filter((row) => matches(row, target)) : undefined;
+  const held = running !== undefined || grants.keptAtHome;
   const unreached = !ledger.shared && settings().advertiseUrl !== undefined;
-  return { target, matched, seen, shared: ledger.shared, unsaved, unreached };
+  return { target, matched, seen, shared: ledger.shared, unsaved, held, unreached };
 }
 
 function matches(row: AccessRow, target: RevocationTarget): boolean {

@@ -54,7 +54,7 @@ function endWorkWithAccess({ grants }: ActionContext, authenticator: Authenticat
     for (const { token } of authenticator.seen) {
       const { principal, grant } = token.caller;
       if (grants.whyRevoked(grant) === undefined) alive.add(principal);
-      else if (!handled.has(token)) {
+      else if (!handled.has(token) && (named.has(grant.subject) || named.has(undefined))) {
         ended.add(principal);
         handled.add(token);
       }

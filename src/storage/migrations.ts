@@ -1,13 +1,13 @@
 import { createHash } from "node:crypto";
 import { readFile, rm } from "node:fs/promises";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { parseObject } from "../json/parse-object.js";
 import { type Grant, identityOf } from "../protocol/caller.js";
 import { messageOf } from "../protocol/errors.js";
 import { type Draft, type Entry, type Import, LedgerError, lastingKind, perishableKind } from "./ledger/ledger.js";
 import type { RedisJournal } from "./ledger/redis-journal.js";
 
-// What releases 0.1 and 0.2 stored is moved into the ledger when that is first opened, and then deleted. Both the old
+// What releases 0.1 and 0.2 stored is moved into the ledger when that is first opened. A gateway then deletes it. Both the old
 // shapes and the new are spelt out here, so that no other code knows the old.
 
 /** A record of format 1. */
@@ -17,24 +17,35 @@ interface OldRecord extends Entry<unknown> {
 }
 
 interface Source {
+  readonly name: string;
   /** Stands for its content. */
   readonly id: string;
   readonly records: readonly OldRecord[];
   remove(): Promise<unknown>;
 }
 
+const OLD_HASH_SECONDS = 24 * 3600;
+const REMEDY = "Restore it from a backup, or delete it, which signs every client out.";
+
 /** Keeps what was imported from coming back, if its source could not be deleted. */
 const IMPORTED = lastingKind<true>("imported");
 
-export async function importFromHome(home: string): Promise<Import | undefined> {
+export async function importFromHome(home: string, serving: boolean): Promise<Import | undefined> {
   const sources = await Promise.all([
     fileSource(join(home, "revoked.jsonl"), readRevocations),
     fileSource(join(home, "ledger.json"), readLedger),
   ]);
-  return importOf(sources.filter((source) => source !== undefined));
+  return importOf(
+    sources.filter((source) => source !== undefined),
+    serving,
+  );
 }
 
-export async function importFromRedis(journal: RedisJournal, channel: string): Promise<Import | undefined> {
+export async function importFromRedis(
+  journal: RedisJournal,
+  channel: string,
+  serving: boolean,
+): Promise<Import | undefined> {
   const hash = `${channel}:ledger`;
   const fields = await journal.scan(hash, "*/*");
   const records: OldRecord[] = [];
@@ -44,36 +55,45 @@ export async function importFromRedis(journal: RedisJournal, channel: string): P
     const [kind = ""] = field.split("/");
     records.push({ value: undefined, ...entry, kind, key: field.slice(kind.length + 1) });
   }
-  // A cluster deletes only one key at a time.
+  // Replicas of 0.2 that still run would take a missing hash for one with no revocations.
   const remove = (): Promise<unknown> =>
-    journal.run((redis) => Promise.all([redis.del(hash), redis.del(`${hash}:expiries`)]));
-  return importOf(records.length > 0 ? [{ id: sha256([...fields].sort().join()), records, remove }] : []);
+    journal.run((redis) => Promise.all([hash, `${hash}:expiries`].map((key) => redis.expire(key, OLD_HASH_SECONDS))));
+  return importOf(
+    records.length > 0 ? [{ name: hash, id: sha256([...fields].sort().join()), records, remove }] : [],
+    serving,
+  );
 }
 
-const REMEDY = "Restore it from a backup, or delete it, which signs every client out.";
-
-function importOf(sources: readonly Source[]): Import | undefined {
+/** A command may run beside a gateway of the earlier release, so only one that is `serving` takes over for good. */
+function importOf(sources: readonly Source[], serving: boolean): Import | undefined {
   if (sources.length === 0) return undefined;
   return {
     add(draft) {
-      for (const { id, records } of sources) {
-        if (draft.get(IMPORTED, id)) continue;
-        for (const record of records) convert(record, draft);
-        convertApprovals(records, draft);
-        draft.set(IMPORTED, id, { value: true });
+      const isNew = (key: string): boolean => !draft.get(IMPORTED, key);
+      for (const { name, id, records } of sources) {
+        if (isNew(id)) for (const record of records) convert(record, draft);
+        // What works only once is taken only once, even if its source changes.
+        if (serving && isNew(name)) {
+          for (const { kind, key, value, expires } of records)
+            if (kind === "invitation") draft.set(perishableKind(kind), key, { value, expires });
+          convertApprovals(records, draft);
+        }
+        for (const key of (serving ? [id, name] : [id]).filter(isNew)) draft.set(IMPORTED, key, { value: true });
       }
     },
-    done: () => Promise.allSettled(sources.map(({ remove }) => remove())),
+    done: () => Promise.allSettled(serving ? sources.map(({ remove }) => remove()) : []),
   };
 }
 
 function convert({ kind, key, value, expires }: OldRecord, draft: Draft): void {
-  const add = (name: string, newKey: string, newValue: unknown, makeKind = lastingKind): void => {
-    if (!draft.get(makeKind(name), newKey)) draft.set(makeKind(name), newKey, { value: newValue, expires });
+  const add = (name: string, newKey: string, newValue: unknown): void => {
+    const earlier = Object(draft.get(lastingKind(name), newKey));
+    // A sign-in that only the earlier release has served may have been refreshed there since.
+    if (earlier.value === undefined || earlier.value.unbound?.length === 2)
+      draft.set(lastingKind(name), newKey, { value: newValue, expires });
   };
   const { owner, pending, resource = null, byOwner, ...kept } = Object(value);
   if (kind === "pins" || kind === "client") add(kind, key, value);
-  else if (kind === "invitation") add(kind, key, value, perishableKind);
   else if (kind === "revoked-id") add(kind, key, { subject: byOwner?.subject });
   else if (kind === "revoked-subject") add(kind, `${value} ${key}`, { subject: key, at: value });
   else if (kind === "token")
@@ -137,7 +157,7 @@ async function fileSource(file: string, read: (text: string) => OldRecord[]): Pr
   try {
     const text = new TextDecoder().decode(await readFile(file));
     const remove = (): Promise<unknown> => rm(file).then(() => rm(`${file}.lock`, { recursive: true, force: true }));
-    return { id: sha256(text), records: read(text), remove };
+    return { name: basename(file), id: sha256(text), records: read(text), remove };
   } catch (error) {
     // A service account's home may be /dev/null.
     if (["ENOENT", "ENOTDIR"].includes((error as NodeJS.ErrnoException).code ?? "")) return undefined;

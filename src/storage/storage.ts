@@ -18,9 +18,9 @@ export interface Storage {
 }
 
 /** The store and the ledger: both in Redis, or in memory and in the home. It settles even if they cannot be read. */
-export async function openStorage(settings: StorageSettings, log: Log): Promise<Storage> {
+export async function openStorage(settings: StorageSettings, log: Log, { serving = false } = {}): Promise<Storage> {
   const { home, redisUrl, sentinelPassword, publicUrl = "" } = settings;
-  const atHome = new Ledger(new FileJournal(home), () => importFromHome(home));
+  const atHome = new Ledger(new FileJournal(home), () => importFromHome(home, serving));
   if (redisUrl === undefined) return read({ store: new MemoryStore(), ledger: atHome, homeLedger: undefined });
   const [{ RedisStore }, { RedisJournal }] = await Promise.all([
     import("./redis-store.js"),
@@ -28,7 +28,7 @@ export async function openStorage(settings: StorageSettings, log: Log): Promise<
   ]);
   const store = await RedisStore.connect({ redisUrl, sentinelPassword }, publicUrl, log);
   const journal = new RedisJournal(store);
-  const ledger = new Ledger(journal, () => importFromRedis(journal, store.link.channel));
+  const ledger = new Ledger(journal, () => importFromRedis(journal, store.link.channel, serving));
   return read({ store, ledger, homeLedger: atHome });
 }
 

@@ -9,8 +9,8 @@ import { onCleanUp } from "./cleanup.js";
 export const ledgerFile = (home) => join(home, "ledger", "journal");
 
 /** Gives `ledger`, `homeLedger`, `store`, `grants` and `close`. */
-export async function openLedger(settings, log = SILENT_LOG) {
-  const storage = await openStorage(settings, log);
+export async function openLedger(settings, options) {
+  const storage = await openStorage(settings, SILENT_LOG, options);
   onCleanUp(storage.close);
   return { ...storage, grants: new Grants(storage, { tokens: [], subjects: [] }) };
 }

@@ -1,38 +1,103 @@
 import { once } from "node:events";
+import { writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
+import { join } from "node:path";
 import { pipeline } from "node:stream";
 import { expect, test } from "vitest";
-import { RedisStore } from "../../src/storage/redis-store.ts";
-import { onCleanUp } from "../support/index.js";
+import { KEPT, put, valuesOf } from "../contracts/ledger/contract.js";
+import { ADMIN_FLAGS, scrape } from "../support/admin.js";
+import { fixture, freePort, onCleanUp, runGatehouse, startGateway, startProcess, tempDir } from "../support/index.js";
+import { openLedger } from "../support/ledger.js";
 import { eventually, run, startRedis } from "./programs.js";
+
+const HOST = "127.0.0.1";
+const cli = async ({ port }, ...words) => (await run("redis-cli", ["-h", HOST, "-p", port, ...words])).stdout;
+const open = (settings) => openLedger({ home: tempDir(), ...settings });
 
 /** Acts as a name that is pointed elsewhere: new connections follow `port`, and open ones stay where they are. */
 async function startAlias(port) {
   const alias = { port };
-  const server = createServer((socket) => pipeline(socket, connect(alias.port, "127.0.0.1"), socket, () => {}));
-  await once(server.listen(0, "127.0.0.1"), "listening");
+  const server = createServer((socket) => pipeline(socket, connect(alias.port, HOST), socket, () => {}));
+  await once(server.listen(0, HOST), "listening");
   onCleanUp(() => void server.close());
-  return Object.assign(alias, { url: `redis://127.0.0.1:${server.address().port}` });
+  return Object.assign(alias, { url: `redis://${HOST}:${server.address().port}` });
 }
 
-async function storeAt({ url }) {
-  const store = await RedisStore.connect({ redisUrl: url }, "deployment", { info() {}, warn() {} });
-  onCleanUp(() => store.close());
-  return store;
-}
-
-test("a store whose Redis has been demoted finds the new primary", async () => {
+test("on a demoted Redis the verdict and the metric say so, until the name leads to the new primary", async () => {
   const [old, promoted] = [await startRedis(), await startRedis()];
   const alias = await startAlias(old.port);
-  const store = await storeAt(alias);
+  const gateway = await startGateway({ server: fixture("modern"), flags: ["--redis-url", alias.url, ...ADMIN_FLAGS] });
+  const state = async () => [
+    (await scrape(gateway)).value("redis_up"),
+    (await runGatehouse(["status"], gateway)).stdout,
+  ];
+  await cli(old, "replicaof", HOST, promoted.port);
+  await eventually(async () =>
+    expect(await state()).toEqual([0, expect.stringMatching(/^warning: Redis is read-only/)]),
+  );
   alias.port = promoted.port;
-  await run("redis-cli", ["-h", "127.0.0.1", "-p", old.port, "replicaof", "127.0.0.1", promoted.port]);
+  await eventually(async () => expect(await state()).toEqual([1, expect.stringMatching(/^ok/)]));
+});
 
-  const peer = await storeAt(promoted);
-  let attempts = 0;
-  await eventually(async () => {
-    const key = `attempt ${++attempts}`;
-    await peer.count(key, 60_000);
-    expect((await store.count(key, 60_000)).count).toBe(2);
-  }, 10_000);
+test("under a sentinel with a password of its own, what the standby had missed outlasts a failover", async () => {
+  const args = ["--requirepass", "p@ss", "--masterauth", "p@ss", "--repl-diskless-sync-delay", 0];
+  const [primary, port, file] = [await startRedis({ args }), await freePort(), join(tempDir(), "sentinel.conf")];
+  const standby = await startRedis({ args: [...args, "--replicaof", HOST, primary.port] });
+  const settings = [
+    `monitor main ${HOST} ${primary.port} 1`,
+    "auth-pass main p@ss",
+    "down-after-milliseconds main 1000",
+    "failover-timeout main 2000",
+  ];
+  writeFileSync(file, `requirepass guard\n${settings.map((line) => `sentinel ${line}\n`).join("")}`);
+  await eventually(async () => expect(await cli(standby, "-a", "p@ss", "role")).toContain("connected"));
+  startProcess("redis-server", [file, "--sentinel", "--bind", HOST, "--port", port], { cwd: tempDir() });
+  await eventually(async () =>
+    expect(await cli({ port }, "-a", "guard", "sentinel", "replicas", "main")).toMatch(/master-link-status\nok/),
+  );
+
+  const address = {
+    redisUrl: `redis+sentinel://:p%40ss@${HOST}:${await freePort()},${HOST}:${port}/main`,
+    sentinelPassword: "guard",
+  };
+  const { ledger } = await open(address);
+  ledger.follow();
+  await eventually(() => put(ledger, KEPT, "early", 1));
+  standby.signal("SIGSTOP");
+  await cli(primary, "-a", "p@ss", "client", "kill", "type", "replica");
+  await put(ledger, KEPT, "missed", 2);
+  await primary.stop("SIGKILL");
+  standby.signal("SIGCONT");
+  await eventually(() => put(ledger, KEPT, "late", 3), 60_000, 200);
+  expect(await valuesOf((await open(address)).ledger, KEPT)).toEqual({ early: 1, missed: 2, late: 3 });
+}, 120_000);
+
+test("a cluster is found from any node, and shares the ledger, counts, sessions and events", async () => {
+  const nodes = [];
+  for (const [first, last] of [
+    [0, 8191],
+    [8192, 16383],
+  ]) {
+    const bus = await freePort();
+    const node = await startRedis({ args: ["--cluster-enabled", "yes", "--cluster-port", bus] });
+    await cli(node, "cluster", "addslotsrange", first, last);
+    if (nodes[0]) await cli(nodes[0], "cluster", "meet", HOST, node.port, bus);
+    nodes.push(node);
+  }
+  for (const node of nodes)
+    await eventually(async () => expect(await cli(node, "cluster", "info")).toContain("cluster_state:ok"));
+  const [a, b] = await Promise.all(nodes.map(({ url }) => open({ redisUrl: url })));
+  await put(a.ledger, KEPT, "key", 1);
+  expect(await valuesOf(b.ledger, KEPT)).toEqual({ key: 1 });
+  const heard = [];
+  b.store.subscribe(({ type, stream }) => type === "stream" && heard.push(stream));
+  const keys = [..."abcdefgh"];
+  for (const key of keys) {
+    await a.store.count(key, 60_000);
+    await a.store.writeSession(key, "field", key);
+    expect([(await b.store.count(key, 60_000)).count, (await b.store.readSession(key)).get("field")]).toEqual([2, key]);
+  }
+  for (const stream of keys) a.store.publish({ type: "stream", session: "s", stream });
+  await eventually(() => expect(heard).toEqual(keys));
+  expect([a.store.link.outages, b.store.link.outages]).toEqual([0, 0]);
 });

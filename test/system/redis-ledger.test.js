@@ -1,60 +1,158 @@
 import { randomUUID } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { Redis } from "ioredis";
 import { beforeAll, describe, expect, test } from "vitest";
 import { SILENT_LOG } from "../../src/protocol/log.ts";
-import { openStorage } from "../../src/storage/storage.ts";
-import { ledgerContract } from "../contracts/ledger/contract.js";
-import { fixture, onCleanUp, runGatehouse, startReplicas, tempDir, waitUntilGone } from "../support/index.js";
-import { eventually, run, startRedis } from "./programs.js";
+import { RedisJournal } from "../../src/storage/ledger/redis-journal.ts";
+import { RedisStore } from "../../src/storage/redis-store.ts";
+import { CODES, KEPT, ledgerContract, put, valuesOf } from "../contracts/ledger/contract.js";
+import { checkModel } from "../contracts/ledger/model.js";
+import {
+  fixture,
+  get,
+  onCleanUp,
+  projectPath,
+  runGatehouse,
+  startGateway,
+  startReplicas,
+  tempDir,
+  waitUntilGone,
+} from "../support/index.js";
+import { openLedger } from "../support/ledger.js";
+import { eventually, startRedis } from "./programs.js";
 
-async function open({ url }, publicUrl = randomUUID()) {
-  const { ledger, close } = await openStorage({ home: tempDir(), redisUrl: url, publicUrl }, SILENT_LOG);
-  onCleanUp(close);
-  return ledger;
+const open = async ({ url }, publicUrl = "https://gateway.example") =>
+  (await openLedger({ home: tempDir(), redisUrl: url, publicUrl })).ledger;
+
+function connectTo({ url }) {
+  const client = new Redis(url).on("error", () => {});
+  onCleanUp(() => client.disconnect());
+  return client;
 }
 
-const cli = async ({ port }, ...words) =>
-  (await run("redis-cli", ["-h", "127.0.0.1", "-p", port, ...words])).stdout.trim();
+/** Gives a function that puts the ledger back as it is now, under the same Redis process. */
+async function snapshotOf(client) {
+  const [hash] = await client.keys("*:journal");
+  const dump = hash && (await client.dumpBuffer(hash));
+  return () => (dump ? client.restore(hash, 0, dump, "REPLACE") : client.flushall());
+}
 
 describe.each(["redis-server", "valkey-server"])("the ledger's contract, on %s", (program) => {
   let redis;
   beforeAll(async () => {
     redis = await startRedis({ program });
   });
-  ledgerContract(() => {
-    const deployment = randomUUID();
-    return Promise.all([open(redis, deployment), open(redis, deployment)]);
+  ledgerContract(async () => {
+    const [deployment, client] = [randomUUID(), connectTo(redis)];
+    await client.flushall();
+    return { open: () => open(redis, deployment), snapshot: () => snapshotOf(client) };
   });
 });
 
-test("Redis holds format 1, drops what has lapsed, and gives an emptied ledger another id", async () => {
+test("on Redis, no ended thing is alive and nothing works twice", async () => {
   const redis = await startRedis();
-  const ledger = await open(redis, "https://gateway.example");
-  await ledger.update("k", "lapsed", () => ({ value: 1, expires: Date.now() - 1 }));
-  await ledger.update("k", "kept", () => ({ value: 2, expires: 4102444800000 }));
-  const hash = await cli(redis, "keys", "gatehouse:1:*:ledger");
-  expect((await cli(redis, "hkeys", hash)).split("\n").sort()).toEqual(["id", "k/kept", "revision:k", "version"]);
-  expect(await cli(redis, "hmget", hash, "version", "k/kept")).toBe('1\n{"value":2,"expires":4102444800000}');
-  const { id } = ledger;
-  await cli(redis, "flushall");
-  await eventually(() => expect(ledger.id).toBeUndefined());
-  expect(await ledger.identify()).not.toBe(id);
+  const client = connectTo(redis);
+  const makeStore = async () => {
+    await client.flushall();
+    const links = new Set();
+    return {
+      async open() {
+        const store = await RedisStore.connect({ redisUrl: redis.url }, "", SILENT_LOG);
+        links.add(store.link);
+        return { journal: new RedisJournal(store), close: () => links.delete(store.link) && store.close() };
+      },
+      write: (write) => write(),
+      fill: () => client.config("SET", "maxmemory", 1),
+      stall: () => client.client("PAUSE", 60_000, "WRITE"),
+      async heal() {
+        await Promise.all([client.client("UNPAUSE"), client.config("SET", "maxmemory", 0)]);
+        await eventually(() => expect([...links].every(({ up }) => up)).toBe(true));
+      },
+      empty: () => client.flushall(),
+      snapshot: () => snapshotOf(client),
+    };
+  };
+  await checkModel(makeStore, { runs: 5, steps: 50 });
+}, 600_000);
+
+test("a restart from older data voids the codes, even if no replica has lived to see it", async () => {
+  const redis = await startRedis();
+  const before = await open(redis);
+  await put(before, CODES, "spent", 1);
+  await put(before, KEPT, "kept", 1);
+  await connectTo(redis).save();
+  await before.update(CODES, "spent", () => null);
+  await before.close();
+  await redis.stop();
+  await redis.start();
+  const after = await open(redis);
+  expect([await valuesOf(after, CODES), await valuesOf(after, KEPT)]).toEqual([{}, { kept: 1 }]);
+});
+
+test("a write that Redis gets to only after it was reported as failed does not happen", async () => {
+  const redis = await startRedis();
+  const [ledger, peer] = [await open(redis), await open(redis)];
+  await put(ledger, CODES, "code", 1);
+  const spendAndFreeze = () => {
+    redis.signal("SIGSTOP");
+    return null;
+  };
+  await expect(ledger.update(CODES, "code", spendAndFreeze)).rejects.toMatchObject({ uncertain: true });
+  redis.signal("SIGCONT");
+  await ledger.close();
+  expect(await peer.update(CODES, "code", () => null)).toEqual({ value: 1 });
+});
+
+test("the record that a running replica knows beats one that a newcomer made on an emptied Redis", async () => {
+  const redis = await startRedis();
+  const running = await open(redis);
+  await put(running, KEPT, "pins", "as accepted");
+  await connectTo(redis).flushall();
+  const newcomer = await open(redis);
+  for (const value of ["changed", "changed again"]) await put(newcomer, KEPT, "pins", value);
+  await running.refresh();
+  expect(await valuesOf(newcomer, KEPT)).toEqual({ pins: "as accepted" });
+});
+
+test("a replica that is further behind than the log reaches reads everything again", async () => {
+  const redis = await startRedis();
+  const [ledger, behind] = [await open(redis), await open(redis)];
+  await put(ledger, CODES, "first", 1);
+  for (let n = 1; n <= 1001; n++) await put(ledger, KEPT, "n", n);
+  expect([await valuesOf(behind, CODES), await valuesOf(behind, KEPT)]).toEqual([{ first: 1 }, { n: 1001 }]);
+});
+
+test("a ledger of format 1 is taken in, and left to expire", async () => {
+  const redis = await startRedis();
+  const client = connectTo(redis);
+  const sample = JSON.parse(readFileSync(projectPath("test/fixtures/formats/redis-ledger-v1.json"), "utf8"));
+  await client.hset(sample.key, sample.fields);
+  const { grants } = await openLedger(
+    { home: tempDir(), redisUrl: redis.url, publicUrl: sample.publicUrl },
+    { serving: true },
+  );
+  expect([...grants.peekAll().values()]).toMatchObject([{ value: { kind: "token", subject: "ann" } }]);
+  const asked = [{ id: "lost-laptop" }, { subject: "eve" }, { subject: "ann" }];
+  expect(asked.map((grant) => grants.hasEnded(grant))).toEqual([true, true, false]);
+  expect(await client.ttl(sample.key)).toBeGreaterThan(0);
 });
 
 test("damage in Redis is named and left alone, and a Redis that is full or away is not damage", async () => {
   const redis = await startRedis();
-  const ledger = await open(redis);
-  const write = () => ledger.update("k", "a", () => ({ value: 1 }));
+  const [ledger, client] = [await open(redis), connectTo(redis)];
+  const write = () => put(ledger, KEPT, "a", 1);
   await write();
-  await ledger.watch("k", () => {});
-  const hash = await cli(redis, "keys", "gatehouse:1:*:ledger");
-  await cli(redis, "hset", hash, "k/a", "{");
-  await expect(write()).rejects.toMatchObject({ damaged: true, message: expect.stringContaining(hash) });
-  expect(await cli(redis, "hget", hash, "k/a")).toBe("{");
-  await cli(redis, "set", hash, "text");
-  await eventually(() => expect(ledger.problem).toMatchObject({ damaged: true }));
-  await cli(redis, "del", hash);
+  const [hash] = await client.keys("*:journal");
+  await client.hset(hash, '"kept/a"', "{");
+  expect((await open(redis)).problem).toMatchObject({ damaged: true, message: expect.stringContaining(hash) });
+  await client.hset(hash, "version", 3);
+  await expect(write()).rejects.toMatchObject({ damaged: true, message: expect.stringContaining("later release") });
+  await client.set(hash, "text");
+  await expect(write()).rejects.toMatchObject({ damaged: true });
+  expect(await client.get(hash)).toBe("text");
+  await client.del(hash);
   await eventually(() => expect(ledger.problem).toBeUndefined());
-  await cli(redis, "config", "set", "maxmemory", "1");
+  await client.config("SET", "maxmemory", 1);
   await expect(write()).rejects.toMatchObject({ damaged: false, message: expect.stringContaining("OOM") });
   await redis.stop();
   await expect(write()).rejects.toMatchObject({ damaged: false, message: expect.stringContaining("away") });
@@ -80,7 +178,7 @@ describe("replicas with homes of their own", () => {
     const token = (await owner(a, "token", "--subject", "ann")).stdout.trim();
     const { pid } = (await call(b, token)).value;
     const [{ id }] = JSON.parse((await owner(b, "access", "--json")).stdout);
-    expect((await owner(a, "revoke", "--id", id)).stdout).toMatch(/or Redis\.\nIt matched 1 row /);
+    expect((await owner(a, "revoke", "--id", id)).stdout).toMatch(/^Revoked .*\nIt matched 1 row /);
     await refusedBy(b, token);
     await waitUntilGone(pid);
   });
@@ -105,7 +203,15 @@ describe("replicas with homes of their own", () => {
     expect((await call(b, during)).status).toBe(200);
     await eventually(async () => expect((await owner(b, "status")).stdout).toMatch(/^warning: Redis is away/));
     await owner(a, "token", "--subject", "eve");
+    const late = await startGateway({
+      server: fixture("modern"),
+      secret: a.secret,
+      publicUrl: a.publicUrl,
+      flags: ["--redis-url", redis.url],
+    });
+    expect([(await get(`${late.origin}/readyz`)).status, (await call(late, earlier)).status]).toEqual([503, 503]);
     await redis.start();
+    await refusedBy(late, earlier);
     await Promise.all([refusedBy(b, during), refusedBy(b, earlier)]);
     expect(JSON.parse((await owner(a, "access", "--json")).stdout)).toMatchObject([{ subject: "eve" }]);
   });

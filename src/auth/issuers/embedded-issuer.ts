@@ -90,7 +90,7 @@ export class EmbeddedIssuer implements TokenVerifier {
     const holder = unsure ? await this.#grants.holderOf(id, text, (old) => fits(old, verified)) : undefined;
     const record = forgeable ? holder : this.#grants.peek(id)?.value;
     if (record) grant = { ...grantOf(id, record), recorded: false, ...ofToken };
-    else if (forgeable) throw this.#unknown(grant);
+    else if (forgeable) throw this.#unknown(grant, verified);
     const limits = {
       readOnly: claims.read_only === true || record?.readOnly === true,
       only: claims.only as string[] | undefined,
@@ -103,8 +103,8 @@ export class EmbeddedIssuer implements TokenVerifier {
     throw new GatewayError("token_invalid", "The token was changed, or made with another secret than this gateway's.");
   }
 
-  #unknown(grant: Grant): GatewayError {
-    if (Date.now() >= (grant.expires ?? Infinity)) return new GatewayError("token_expired", "The token has expired.");
+  #unknown(grant: Grant, { expiresAt }: VerifiedToken): GatewayError {
+    if (Date.now() >= expiresAt) return new GatewayError("token_expired", "The token has expired.");
     const problem = "The gateway has no record of this token. It was made with another home, or by release 0.1.";
     return this.#grants.refusalOf(grant) ?? new GatewayError("token_invalid", problem);
   }

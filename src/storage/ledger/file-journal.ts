@@ -110,8 +110,9 @@ export class FileJournal implements Journal {
       stop();
       try {
         makeFolder(this.#folder);
-        // A "rename" may be that of the folder itself, which ends the watch.
-        watcher = watch(this.#folder, { persistent: false }, (event) => (event === "rename" ? start() : onNews()));
+        // An event about the folder itself says that it has gone, and the watch with it.
+        const hear = (name: string): void => (basename(name) === basename(this.#folder) ? start() : onNews());
+        watcher = watch(this.#folder, { persistent: false }, (_event, name) => hear(name ?? ""));
         watcher.on("error", start);
       } catch {
         // A revocation must arrive even where the system has no watch left to give.

@@ -90,7 +90,8 @@ export class Records {
     const accepted: Changes = new Map();
     for (const name of whole ? new Set([...this.#names(), ...changes.keys()]) : changes.keys()) {
       const stored = changes.get(name) ?? null;
-      if ((whole || this.owed.has(name)) && outranks(this.row(name), stored, epoch)) this.owed.add(name);
+      // A process whose clock is ahead sweeps away rows that still count.
+      if ((whole || !stored || this.owed.has(name)) && outranks(this.row(name), stored, epoch)) this.owed.add(name);
       else accepted.set(name, stored);
     }
     this.apply(accepted, { epoch });

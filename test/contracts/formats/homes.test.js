@@ -92,16 +92,13 @@ test("a home of 0.2 opens whole, and each credential is bound to its hash at fir
   expect(readdirSync(gateway.home)).not.toContain("ledger.json");
 });
 
-test("the samples of format 1 are taken in once, even with a BOM and CRLF, and even if they come back", async () => {
+test("the samples of format 1 are taken in once, even with a BOM and CRLF, by a command that leaves them in place", async () => {
   const home = tempDir();
-  const plant = () => {
-    for (const [name, file] of [
-      ["ledger-v1.json", "ledger.json"],
-      ["revoked-v1.jsonl", "revoked.jsonl"],
-    ])
-      writeFileSync(join(home, file), `\uFEFF${readFileSync(sample(name), "utf8").replaceAll("\n", "\r\n")}`);
-  };
-  plant();
+  for (const [name, file] of [
+    ["ledger-v1.json", "ledger.json"],
+    ["revoked-v1.jsonl", "revoked.jsonl"],
+  ])
+    writeFileSync(join(home, file), `\uFEFF${readFileSync(sample(name), "utf8").replaceAll("\n", "\r\n")}`);
   const { grants } = await openLedger({ home });
   const asked = [
     { id: "5f0c7a52" },
@@ -113,8 +110,8 @@ test("the samples of format 1 are taken in once, even with a BOM and CRLF, and e
   const [[id, token]] = grants.peekAll();
   expect(token).toMatchObject({ value: { subject: "ann", scopes: ["read"] }, expires: Date.UTC(2100, 0) });
   await grants.revoke({ id });
-  plant();
-  expect([(await openLedger({ home })).grants.peekAll().size, readdirSync(home)]).toEqual([0, ["ledger"]]);
+  expect((await openLedger({ home })).grants.peekAll().size).toBe(0);
+  expect(readdirSync(home).sort()).toEqual(["ledger", "ledger.json", "revoked.jsonl"]);
 });
 
 test.each([

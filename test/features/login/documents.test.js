@@ -90,11 +90,16 @@ test("only global unicast addresses are public", () => {
   expect(["11.0.0.1", "172.32.0.1", "2a00::1"].every(isPublicAddress)).toBe(true);
 });
 
-test("fetches from one host are rationed, and a cached document is still served", async () => {
+test("fetches from one host are rationed, but not those of a client that has signed in, and a cached document is still served", async () => {
   await clientAt("good").open();
+  await clientAt("uncached?known").signIn(await codeFor(gateway));
   const statuses = [];
   for (let count = 0; count < 31; count++) statuses.push((await clientAt("uncached").open()).status);
   expect([statuses[0], statuses[1], statuses.at(-1)]).toEqual([200, 200, 429]);
   expect(fetched.length).toBeLessThanOrEqual(30);
   expect((await clientAt("good").open()).status).toBe(200);
+
+  fetched.length = 0;
+  for (let count = 0; count < 35; count++) expect((await clientAt("uncached?known").open()).status).toBe(200);
+  expect(fetched).toHaveLength(30);
 });
