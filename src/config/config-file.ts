@@ -13,7 +13,7 @@ const loadYaml = lazyPackage<typeof import("yaml")>("yaml");
 /** The parsers, and all that reads their result, call themselves for each level. */
 const MOST_NESTING = 500;
 const TOO_DEEP = `The file is nested more than ${MOST_NESTING} levels deep. Remove the part that is.`;
-const ODD_CHARACTER = "Use plain spaces, straight quotes, and LF or CRLF line ends.";
+const ODD_CHARACTER = "Use plain spaces and straight quotes.";
 const RESERVED = "The name __proto__ is reserved. Choose another.";
 const CODE_FENCE = "Remove the ``` lines that were copied with it.";
 
@@ -66,7 +66,8 @@ export function formatOf(file: string, text: string): "json" | "toml" | "yaml" {
 /** Reads JSON, or TOML or YAML if the name says so. Gives undefined, with an error, if there is no object in it. */
 export function parseConfigFile(file: string, text: string, diagnostics: Diagnostics): Located | undefined {
   const parse = { json: parseJson, toml: parseToml, yaml: parseYaml }[formatOf(file, text)];
-  const root = parse(file, text, diagnostics);
+  // Only the parser of JSON takes a carriage return alone for the end of a line.
+  const root = parse(file, text.replace(/\r(?!\n)/g, "\n"), diagnostics);
   if (!root || isRecord(root.value)) return root && checkNesting(root, file, diagnostics);
   const problem = root.value === undefined || root.value === null ? "is empty" : "holds no object";
   return void diagnostics.error({ file }, `The file ${problem}. Write { "mcpServers": { … } }.`);
@@ -103,8 +104,10 @@ function originOf(file: string, text: string, offsetOf: (path: Path) => number |
   return { kind: "file", file, folder: dirname(file), describe, lineOf: (path) => locate(start(path)).line };
 }
 
-function pastedRemedy(rest: string): string {
-  return rest.startsWith("```") ? CODE_FENCE : /^[^\s!-~]|^\u00a0/.test(rest) ? ODD_CHARACTER : "";
+/** For a line that was copied from a web page. */
+function pastedRemedy(text: string, line: number): string {
+  const written = text.split("\n")[line - 1] ?? "";
+  return written.startsWith("```") ? CODE_FENCE : /[\u00a0\u2000-\u201f]/.test(written) ? ODD_CHARACTER : "";
 }
 
 function parseToml(file: string, text: string, diagnostics: Diagnostics): Located | undefined {
@@ -118,7 +121,7 @@ function parseToml(file: string, text: string, diagnostics: Diagnostics): Locate
     const { line, column } = error;
     // The rest of the message quotes the file, where a secret may stand.
     const [problem] = error.message.replace(/^Invalid TOML document: /, "").split("\n");
-    const remedy = pastedRemedy(text.split("\n")[line - 1]?.slice(column - 1) ?? "");
+    const remedy = pastedRemedy(text, line);
     return void diagnostics.error({ file, line, column }, `This is not valid TOML: ${problem}. ${remedy}`.trimEnd());
   }
 }
@@ -129,9 +132,10 @@ function parseYaml(file: string, text: string, diagnostics: Diagnostics): Locate
   const [first] = [...document.errors, ...document.warnings];
   if (first) {
     // The message may quote the file, where a secret may stand.
+    const place = locator(file, text)(first.pos[0]);
     const problem = first.code.toLowerCase().replaceAll("_", " ");
-    const remedy = pastedRemedy(text.slice(first.pos[0])) || "Indent with spaces, and put such values in quotes.";
-    return void diagnostics.error(locator(file, text)(first.pos[0]), `This is not valid YAML (${problem}). ${remedy}`);
+    const remedy = pastedRemedy(text, place.line) || "Indent with spaces, and put such values in quotes.";
+    return void diagnostics.error(place, `This is not valid YAML (${problem}). ${remedy}`);
   }
   // A server must get 1.10 and 007 as they are written.
   visit(document, {

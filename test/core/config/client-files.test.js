@@ -144,6 +144,7 @@ test("an argument that names the entry's own variable is left for the server", (
 test.each([
   ["config.txt", "extensions:\n  a:\n    cmd: x\n", "ends in .yaml"],
   ["config.yaml", "a: 1\na: hunter2\n", /^(?!.*hunter2).*config\.yaml:2:1: .*duplicate key/],
+  ["config.yaml", "a:\u00a01\rb: 2\r", /config\.yaml:1:1: .*plain spaces/],
   ["config.yaml", "a: &a [*a]\n", "nested more than"],
   ["config.yaml", "mcpServers:\n  a:\n    command: x\n    workers: many\n", "config.yaml:4:14 mcpServers.a.workers"],
   ["config.toml", "```toml\na = 1\n```", "Remove the ``` lines"],

@@ -2,6 +2,7 @@ import { existsSync, statSync } from "node:fs";
 import { basename } from "node:path";
 import { Command } from "commander";
 import { isLoopback } from "../../../config/addresses.js";
+import type { Entry } from "../../../config/clients/translate.js";
 import { SettingsError } from "../../../config/diagnostics.js";
 import { absolutePath, mapText } from "../../../config/located.js";
 import { holdsSecret } from "../../../config/secret-values.js";
@@ -79,9 +80,10 @@ function readFiles({ schema }: Cli, editor: ConfigEditor, paths: readonly string
 /** Prints what was found, and gives those that can be taken, in the order of their numbers. */
 async function show(all: readonly Found[], editor: ConfigEditor, flags: ImportFlags): Promise<Found[]> {
   const text = editor.read();
+  const saved = editor.entries(text);
   const isOurs = await ownUrlTest(editor, text);
   const whyNot = (found: Found): string | undefined => {
-    const twin = savedTwin(found, editor, text);
+    const twin = savedTwin(found, saved);
     if (twin !== undefined) return `it is there already, as ${quote(twin)}.`;
     if ([found.fields.url, found.fields.args].flat().some(isOurs)) return "it points at this gateway.";
     return found.leftOut ?? (found.disabled ? "it is switched off." : mistakeIn(found, editor));
@@ -107,9 +109,8 @@ async function show(all: readonly Found[], editor: ConfigEditor, flags: ImportFl
   return offered;
 }
 
-function savedTwin(found: Found, editor: ConfigEditor, text: string): string | undefined {
-  return editor.entries(text).find((entry) => isSameServer({ name: entry.name, fields: standalone(entry) }, found))
-    ?.name;
+function savedTwin(found: Found, saved: readonly Entry[]): string | undefined {
+  return saved.find((entry) => isSameServer({ name: entry.name, fields: standalone(entry) }, found))?.name;
 }
 
 /** A bridge such as mcp-remote has the gateway's URL among its arguments. */
@@ -188,9 +189,10 @@ async function save(picked: ReadonlyMap<Found, Answers>, editor: ConfigEditor): 
   const files = new SecretFiles(editor);
   const names: string[] = [];
   const withServer = (text: string, [found, answers]: [Found, Answers]): string => {
+    const saved = editor.entries(text);
     // Another import may have been quicker.
-    if (savedTwin(found, editor, text) !== undefined) return text;
-    const name = freeName(found.name, editor, text);
+    if (savedTwin(found, saved) !== undefined) return text;
+    const name = freeName(found.name, saved);
     const values = new Map(
       [...answers].map(([placeholder, answer]) => {
         const input = found.inputs.find((each) => each.placeholder === placeholder);
@@ -215,8 +217,7 @@ async function save(picked: ReadonlyMap<Found, Answers>, editor: ConfigEditor): 
   }
 }
 
-function freeName(wanted: string, editor: ConfigEditor, text: string): string {
-  const entries = editor.entries(text);
+function freeName(wanted: string, entries: readonly Entry[]): string {
   let name = wanted;
   for (let copy = 2; entryNamed(entries, name); copy++) name = `${wanted}-${copy}`;
   return name;
