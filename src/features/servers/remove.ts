@@ -26,7 +26,7 @@ export async function removeServer(editor: ConfigEditor, name: string): Promise<
   let named: string[] = [];
   const edited = await editor.save((text) => {
     const entry = requireEntry(editor, text, name);
-    named = files.namedIn(entry.written.value);
+    named = files.madeFor(entry);
     return editJson(text, pathOf(entry), undefined);
   });
   files.delete(named);

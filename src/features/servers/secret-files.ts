@@ -1,10 +1,10 @@
 import { existsSync, readdirSync, rmdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join, relative, sep } from "node:path";
+import type { Entry } from "../../config/clients/translate.js";
 import { absolutePath, homeConfigFile, mapText } from "../../config/located.js";
 import { replaceSecrets } from "../../config/secret-values.js";
 import type { ConfigEditor } from "../../owner/config-editor.js";
 import { makeFolder } from "../../platform/files.js";
-import { holds } from "../../platform/paths.js";
 import { messageOf, SetupError } from "../../protocol/errors.js";
 import type { Fields } from "./entries.js";
 
@@ -67,26 +67,30 @@ export class SecretFiles {
     this.delete(this.#made);
   }
 
-  /** The files of ours that a value from the configuration names. */
-  namedIn(value: unknown): string[] {
+  /** The files that were made for a server, of those that its entry names. */
+  madeFor({ name, written }: Entry): string[] {
+    return this.#namedIn(written.value).filter((file) => dirname(file) === join(this.#folder, fileName(name)));
+  }
+
+  #namedIn(value: unknown): string[] {
     const files: string[] = [];
     mapText(value, (text) => {
       for (const [, path = ""] of text.matchAll(FILE_REFERENCE))
         files.push(absolutePath(dirname(this.editor.file), path));
       return text;
     });
-    return files.filter((file) => file !== this.#folder && holds(this.#folder, file));
+    return files;
   }
 
   /** Deletes those of the files that the configuration does not name. */
   delete(files: readonly string[]): void {
     if (files.length === 0) return;
     // In the file's text, a backslash is written twice.
-    const named = this.namedIn(this.editor.read().replaceAll("\\\\", "\\"));
+    const named = this.#namedIn(this.editor.read().replaceAll("\\\\", "\\"));
     for (const file of files.filter((each) => !named.includes(each))) {
       rmSync(file, { force: true });
       const folder = dirname(file);
-      if (folder !== this.#folder && existsSync(folder) && readdirSync(folder).length === 0) rmdirSync(folder);
+      if (existsSync(folder) && readdirSync(folder).length === 0) rmdirSync(folder);
     }
   }
 }

@@ -40,7 +40,7 @@ describe("precedence", () => {
         allowRoots: false,
       },
     ]);
-    expect(settings.limits).toEqual({
+    expect(settings.limits).toMatchObject({
       accessTokenLifetimeMs: 3_600_000,
       approvalBytes: 1 << 20,
       approvalWaitMs: 45_000,

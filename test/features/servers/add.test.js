@@ -1,4 +1,4 @@
-import { lstatSync, mkdirSync, renameSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { lstatSync, renameSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { fixture, get, waitUntilGone } from "../../support/index.js";
@@ -50,6 +50,17 @@ test("a server is tried, saved as typed, and served at once, and its keys live i
   expect([(await client.request("tools/list")).result.tools, owner.holding("second-key")]).toEqual([[], []]);
 });
 
+test("with the default sandbox, adding a server with a secret costs no caller their state", async () => {
+  const owner = new Owner();
+  delete owner.env.GATEHOUSE_SANDBOX;
+  owner.configure({ mcpServers: { a: fixture("legacy") } });
+  const client = await (await owner.serve()).client();
+  await client.call("a__counter");
+  await owner.ok(["add", "b", "--secret", "API_KEY", ...wordsOf(fixture("modern"))], { input: KEY });
+  await owner.ok(["tools", "disable", "a__echo"]);
+  expect((await client.call("a__counter")).value.count).toBe(2);
+});
+
 test("a server that fails, or that is called off, leaves nothing behind", async () => {
   const owner = new Owner();
   const failing = [
@@ -86,10 +97,9 @@ test.each([
 
 test("edits at the same time all land, through a link, and remove spares files that are not its own", async () => {
   const owner = new Owner();
-  const own = owner.write("own-key", KEY);
+  const own = owner.write(".gatehouse/secrets/mine/key", KEY);
   const entry = { command: "x", disabled: true, env: { KEY: ref(`file:${own}`) } };
   const real = owner.write("dotfiles/gatehouse.json", { mcpServers: { a: entry, b: entry, c: entry } });
-  mkdirSync(owner.home);
   symlinkSync(real, owner.file);
   const adds = ["d", "e"].map((name) => ["add", name, ...wordsOf(fixture("legacy"))]);
   await Promise.all([...adds, ["remove", "a"], ["remove", "b"], ["remove", "c"]].map((args) => owner.ok(args)));

@@ -92,7 +92,8 @@ async function show(all: readonly Found[], editor: ConfigEditor, flags: ImportFl
   const offered = judged.filter(({ why }) => why === undefined).map(({ found }) => found);
   const noteOn = ({ isRemote, fields }: Found): string => {
     if (fields.disabled) return "switched off in one of them, and so here";
-    return isRemote && !flags.remoteServers ? "remote: only if picked, or with --remote-servers" : "";
+    if (isRemote && !flags.remoteServers) return "remote: only if picked, or with --remote-servers";
+    return fields.includeTools || fields.excludeTools ? "without the tools that a client forbids or asks about" : "";
   };
   printLines(
     ...columns(
