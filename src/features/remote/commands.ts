@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import { createInterface } from "node:readline";
 import type { Command } from "commander";
 import { loadSettings } from "../../config/load-settings.js";
@@ -7,6 +8,7 @@ import type { OwnerClient } from "../../owner/actions.js";
 import { ControlClient, severalGateways } from "../../owner/control-client.js";
 import { type OwnerFlags, ownerCommand, printLines } from "../../owner/terminal.js";
 import { openBrowser } from "../../platform/browser.js";
+import { tracePath } from "../../platform/paths.js";
 import { printable, quote, SetupError } from "../../protocol/errors.js";
 import { LATE, withTimeout } from "../../protocol/with-timeout.js";
 import type { SignInActions } from "./oauth/actions.js";
@@ -39,15 +41,24 @@ export function logoutCommand(cli: Cli): Command {
 function serverCommand(name: string): Command {
   return ownerCommand(name)
     .argument("<name>", "the server's name")
-    .option("--config <file>", "the file with the server's entry, where no gateway runs (env: GATEHOUSE_CONFIG)");
+    .option(
+      "--config <file>",
+      "the file with the server's entry, if no gateway runs or several do (env: GATEHOUSE_CONFIG)",
+    );
 }
 
 /** A running gateway knows its own settings, secret and Redis best. */
 async function withOwner(cli: Cli, { port, config }: Flags, work: (owner: Owner) => Promise<void>): Promise<void> {
   const { env } = process;
-  const running = config ? [] : await ControlClient.all<SignInActions>(homeOf(env), port, ACTION_MS);
-  if (running.length > 1) throw severalGateways(running);
-  if (await running[0]?.has("remote-login")) return work(running[0] as Owner);
+  const running = [];
+  for (const gateway of await ControlClient.all<SignInActions>(homeOf(env), port, ACTION_MS)) {
+    if (!(await gateway.has("remote-file"))) continue;
+    const { file = "" } = await gateway.ask("remote-file");
+    if (!config || tracePath(resolve(file)).real === tracePath(resolve(config)).real) running.push(gateway);
+  }
+  // Gateways of one home that serve the same file share its ledger.
+  if (running.length > 1 && !config) throw severalGateways(running);
+  if (running[0]) return work(running[0]);
   const { settings } = loadSettings({
     schema: cli.schema,
     flags: config ? { config } : {},

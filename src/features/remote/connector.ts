@@ -31,6 +31,7 @@ export class RemoteConnector implements Connector {
   readonly identity: unknown;
   readonly personal: boolean;
   readonly anywhere: string;
+  readonly admit?: (call: Call) => Promise<void>;
   readonly #endpoint: RemoteEndpoint;
   readonly #credentials: Credentials;
   readonly #exchange: TokenExchange | undefined;
@@ -50,6 +51,8 @@ export class RemoteConnector implements Connector {
     if (remote.tokenExchange) {
       this.#exchange = new TokenExchange(name, remote.tokenExchange, shared, log);
       this.#credentials = new ExchangedCredentials(headers, this.#exchange);
+      // A caller whose token the issuer will not exchange must not cause a session.
+      this.admit = async ({ caller, exchangedToken }) => void (await this.#credentials.of(caller, exchangedToken));
     } else if (signsIn(remote)) {
       const replaced = (): void => {
         this.#clearFault();
@@ -67,10 +70,6 @@ export class RemoteConnector implements Connector {
 
   identityOf(caller: Caller): string {
     return this.#credentials.identityOf(caller);
-  }
-
-  async admit({ caller, exchangedToken }: Call): Promise<void> {
-    await this.#credentials.of(caller, exchangedToken);
   }
 
   async exchangeToken(caller: Caller): Promise<string | undefined> {

@@ -97,10 +97,10 @@ export async function protectedServer(era, authority) {
 /** The address on which a browser that opens `url` ends. */
 export const consent = async (url) => new URL((await get(url)).headers.location);
 
-/** Runs `gatehouse login` beside a gateway. `visit` plays the owner, with the printed URL and the process. */
-export async function logIn({ home, secret }, { args = ["far"], visit = returnFrom } = {}) {
+/** Runs `gatehouse login far`, or another command that signs in, beside a gateway. `visit` plays the owner, with the printed URL and the process. */
+export async function logIn({ home, secret }, { args = ["login", "far"], visit = returnFrom } = {}) {
   const env = { GATEHOUSE_HOME: home, GATEHOUSE_SECRET: secret };
-  const running = startProcess(process.execPath, [projectPath("dist/cli/main.js"), "login", ...args], { env });
+  const running = startProcess(process.execPath, [projectPath("dist/cli/main.js"), ...args], { env });
   const printed = once(running.child.stdout, "data").then(() => new URL(running.stdout.trim()));
   const url = await Promise.race([printed, running.exited.then(() => undefined)]);
   if (url) await visit(url.href, running);

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test, vi } from "vitest";
-import { ERAS, freePort, get, newSecret, runGatehouse, tempDir, writeConfig } from "../../support/index.js";
+import { ERAS, fixture, freePort, get, newSecret, runGatehouse, tempDir, writeConfig } from "../../support/index.js";
 import { consent, logIn, protectedServer, sendJson, startAuthority } from "./authority.js";
 import { gatewayFor, reasonOf, serving, textOf } from "./setup.js";
 
@@ -162,6 +162,16 @@ test("two gateways on one home refresh once between them, and the new token surv
   await echoes(await (await gateway.restart()).client());
 });
 
+test("add signs in when it is challenged, and a running gateway serves the entry with no flag", async () => {
+  const remote = await protectedServer("legacy", await startAuthority());
+  const gateway = await gatewayFor({ near: fixture() }, { config: { remoteServers: false } });
+  // Only the gateway knows its secret, so the tokens must be sealed there.
+  const args = ["add", "far", remote.url, "--config", gateway.configFile];
+  const { code, stderr } = await logIn({ home: gateway.home }, { args });
+  expect([code, stderr]).toEqual([0, expect.stringContaining("will use your account")]);
+  await echoes(await gateway.client());
+});
+
 describe("login with no gateway running", () => {
   const owner = { home: tempDir(), secret: newSecret() };
   let authority;
@@ -175,7 +185,7 @@ describe("login with no gateway running", () => {
   const attempt = (entry, visit) =>
     logIn(owner, {
       visit,
-      args: ["far", "--config", writeConfig(serving({ far: { url: remote.url, ...entry } }).config)],
+      args: ["login", "far", "--config", writeConfig(serving({ far: { url: remote.url, ...entry } }).config)],
     });
 
   test("takes a pasted address, turns other answers away, and a gateway then serves that URL alone", async () => {

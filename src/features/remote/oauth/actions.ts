@@ -38,6 +38,8 @@ export function signInActions(host: ActionContext, records: SignInRecords) {
   }
 
   return {
+    "remote-file": query({ run: () => ({ file: host.settings().configFile }) }),
+
     "remote-users": query({ input: named, run: ({ name }) => usersOf(name, host.settings()) }),
 
     "remote-server": query({

@@ -10,7 +10,7 @@ import { USER_AGENT } from "../http/session.js";
 
 const CONNECT_MS = 4000;
 /** Long, because a refresh that is given up may still spend its token. */
-const RESPONSE_MS = 15_000;
+const RESPONSE_MS = 10_000;
 const RESPONSE_BYTES = 1024 * 1024;
 
 /** A URL, and whether whoever named it may name a private address: the owner may, and so may a private host. */
