@@ -28,7 +28,7 @@ export interface Import {
 }
 
 /**
- * What must last, or happen once. It holds hashes, never a code or a token. A record that has lapsed is absent.
+ * What must last, or happen once. It holds a code or a token only as a hash, or sealed. A record that has lapsed is absent.
  * A method that cannot do its work rejects with a LedgerError, and a write that rejects has spent nothing.
  */
 export class Ledger {

@@ -218,7 +218,7 @@ export class Supervisor {
     pool.lastStderr = stderr;
     if (process || !repeated)
       pool.log.error(
-        { worker: worker.id, owner: worker.owner, stderr },
+        { worker: worker.id, owner: worker.owner, stderr, remedy: fault.remedy },
         `the server failed to start: it ${fault.problem}`,
       );
     if (excused) this.#excused = true;

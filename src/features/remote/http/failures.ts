@@ -68,11 +68,12 @@ export function faultOf(server: string, request: HttpRequest): ServerFault {
   const problem = describeFailure(request);
   const remedy = remedyFor(request);
   const details = { remedy: remedy ?? NOTHING_RAN, retryAfterSeconds: 1 };
+  const { refused, namesEndpoint } = request.response;
+  const usual = refused ? `Check its \`headers\`, or run \`gatehouse login ${server}\`.` : CHECK_ENTRY;
   return {
     problem,
-    remedy:
-      remedy ??
-      (request.response.refused ? `Check its \`headers\`, or run \`gatehouse login ${server}\`.` : CHECK_ENTRY),
+    remedy: remedy ?? usual,
+    needsOwner: namesEndpoint,
     error: new GatewayError("server_unavailable", `The server ${quote(server)} ${problem}.`, details),
   };
 }
