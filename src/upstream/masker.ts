@@ -1,6 +1,5 @@
+import { FLAT, parseMessage } from "../json/json-object.js";
 import { BYTES, encode } from "../json/json-text.js";
-import { replyIn } from "../protocol/envelope.js";
-import { parseLine } from "./dialects/server-lines.js";
 
 /** A secret of this length is masked everywhere. */
 const LONG_CHARACTERS = 16;
@@ -116,8 +115,12 @@ function candidates(text: string, needles: readonly Needle[]): readonly Needle[]
 }
 
 function isError(message: string): boolean {
-  const parsed = message.includes('"error"') ? parseLine(message) : undefined;
-  return parsed !== undefined && replyIn(parsed)?.kind === "error";
+  try {
+    return message.includes('"error"') && parseMessage(message, FLAT)?.object("error") !== undefined;
+  } catch {
+    // It may be one, and to mask too much is the smaller harm.
+    return true;
+  }
 }
 
 function endOfString(json: string, open: number): number {

@@ -7,8 +7,8 @@ import type { EnvPart, ServerSettings } from "../config/settings.js";
 import type { Caller } from "../protocol/caller.js";
 import { fillValues } from "./caller-values.js";
 import { Masker, markerOf, type Secret, SHORT_CHARACTERS } from "./masker.js";
-import { workerEnvironment } from "./stdio/environment.js";
 
+const PROXY_VARIABLE = /proxy$/i;
 const AUTH_SCHEME = /^[a-z][\w-]* +(?=\S+$)/i;
 const URL_PASSWORD = /(?<=:\/\/)([^\s:/]*:)([^\s/?#]+)(@[\w.[-]+)|([?&;]password=)([^\s&;#]+)/gi;
 
@@ -30,7 +30,7 @@ export function markersOf(server: ServerSettings): string[] {
   const templates = Object.entries(templatesOf(server));
   const isText = (part: EnvPart): part is string => typeof part === "string";
   const known = Object.fromEntries(templates.map(([name, parts]) => [name, parts.filter(isText).join("")]));
-  const secrets = secretsIn(server, server.headers ? known : workerEnvironment(known), []);
+  const secrets = secretsIn(server, server.headers ? known : { ...inheritedProxies(), ...known }, []);
   const names = new Set([
     ...secrets.filter(({ value, between }) => between || value.length >= SHORT_CHARACTERS).map(({ name }) => name),
     // What these will hold is not known yet.
@@ -38,6 +38,10 @@ export function markersOf(server: ServerSettings): string[] {
     ...(server.headers ? ["authorization"] : []),
   ]);
   return [...names].map((name) => markerOf(server.headers ? headerName(name) : name));
+}
+
+function inheritedProxies(): Values {
+  return Object.fromEntries(Object.entries(process.env).filter(([name]) => PROXY_VARIABLE.test(name))) as Values;
 }
 
 function templatesOf({ headers, env }: ServerSettings): ServerSettings["env"] {
@@ -54,7 +58,7 @@ function secretsIn(server: ServerSettings, values: Values, fromFiles: readonly S
     .filter(({ value }) => value !== "" && !isPath(value) && !existsSync(resolve(server.cwd ?? "", value)));
   const passwords = Object.entries(values).flatMap(([name, value]) =>
     // A proxy's URL may lack its scheme.
-    [...(/proxy$/i.test(name) ? `://${value}` : value).matchAll(URL_PASSWORD)].map(
+    [...(PROXY_VARIABLE.test(name) ? `://${value}` : value).matchAll(URL_PASSWORD)].map(
       ([, user, password, host = "", parameter, given]): Secret => ({
         name,
         value: password ?? given ?? "",

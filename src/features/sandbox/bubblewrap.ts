@@ -6,7 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Environment } from "../../upstream/stdio/environment.js";
 import type { ServerProcess } from "../../upstream/stdio/launcher.js";
 import type { Mounts } from "./mounts.js";
-import type { SandboxLists } from "./settings.js";
+import type { SandboxLists } from "./read-settings.js";
 
 const ARGS_FD = 3;
 const INFO_FD = 4;

@@ -13,8 +13,8 @@ import { spawnConfined } from "./bubblewrap.js";
 import { exposuresOf, pathsNamedBy } from "./exposure.js";
 import { listedView, type Mounts, type MountView, minimalView, mountsFor, writableIn } from "./mounts.js";
 import { filesOfProgram, gatewayInstallation, systemFiles } from "./programs.js";
+import type { Sandbox, SandboxLists } from "./read-settings.js";
 import { ReplacedFiles } from "./replaced-files.js";
-import type { Sandbox, SandboxLists } from "./settings.js";
 import { startUpFiles } from "./start-up-files.js";
 
 /** Inherited variables that name the user's own folders and desktop. */

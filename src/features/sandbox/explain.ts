@@ -5,7 +5,7 @@ import { findProgram } from "../../platform/programs.js";
 import type { ServerFault } from "../../upstream/connector.js";
 import { pathsNamedBy } from "./exposure.js";
 import { filesOfProgram, systemFiles } from "./programs.js";
-import type { SandboxLists } from "./settings.js";
+import type { SandboxLists } from "./read-settings.js";
 
 /** Commands that fetch the package which they run. */
 const FETCHES = /^(?:npx|pnpx|bunx|uvx|pipx|(?:pnpm|yarn) dlx|npm (?:exec|x)|bun x|uv (?:run|tool)|deno run)(?: |$)/;

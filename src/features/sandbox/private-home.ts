@@ -6,7 +6,7 @@ import type { ServerSettings } from "../../config/settings.js";
 import { makeFolder } from "../../platform/files.js";
 import { messageOf } from "../../protocol/errors.js";
 import { StartError } from "../../upstream/connector.js";
-import type { Sandbox } from "./settings.js";
+import type { Sandbox } from "./read-settings.js";
 
 const digest = (text: string): string => createHash("sha256").update(text).digest("hex").slice(0, 32);
 

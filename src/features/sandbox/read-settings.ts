@@ -4,20 +4,55 @@ import * as z from "zod";
 import { withFolders } from "../../config/clients/entries.js";
 import { projectOf } from "../../config/clients/places.js";
 import type { EntryReading } from "../../config/feature-settings.js";
-import { type Fields, type ReadContext, readFields } from "../../config/fields.js";
+import { type ReadContext, readFields } from "../../config/fields.js";
 import { absolutePath, type Located } from "../../config/located.js";
 import { serverIdentity } from "../../config/server-identity.js";
 import type { ServerSettings, Settings } from "../../config/settings.js";
 import { text } from "../../config/values.js";
 import { holds, tracePath } from "../../platform/paths.js";
-import { guardedFiles } from "./exposure.js";
-import type { Sandbox, SandboxKeys, SandboxLists } from "./settings.js";
+import { type GuardedFile, guardedFiles } from "./exposure.js";
 
-export type SandboxRequest = "off" | "minimal" | SandboxLists;
+/** The paths are absolute. Only VS Code's rules deny any. */
+export interface SandboxLists {
+  readonly read: readonly string[];
+  readonly write: readonly string[];
+  readonly network: boolean;
+  readonly denyRead: readonly string[];
+  readonly denyWrite: readonly string[];
+}
+
+/** All that it takes to confine one server. */
+export interface Sandbox {
+  /** Left out, the sandbox is the minimal one. */
+  readonly lists?: SandboxLists | undefined;
+  /** Nobody asked for it, so a machine that cannot provide it may go without. */
+  readonly byDefault: boolean;
+  /** The gateway's own files and folders. Each is hidden, lies in one that is, or is read-only. */
+  readonly guarded: readonly GuardedFile[];
+  readonly hidden: readonly string[];
+  readonly readOnly: readonly string[];
+  /** The files of keys that were missing when the settings were read. */
+  readonly absent: readonly string[];
+  readonly gatewayHome: string;
+  readonly logFiles: readonly string[];
+  /** Sets the server apart from those of other gateways on the same home. */
+  readonly identity: string;
+}
+
+type SandboxRequest = "off" | "minimal" | SandboxLists;
+
+interface EntryKeys {
+  readonly sandbox?:
+    | "off"
+    | "minimal"
+    | { read?: string[] | undefined; write?: string[] | undefined; network: boolean }
+    | undefined;
+  readonly sandboxEnabled?: boolean | undefined;
+}
 
 /** What a server's entry asks for, in our words or in VS Code's. */
 export function readSandbox(
-  { sandbox, sandboxEnabled }: Fields<SandboxKeys>,
+  { sandbox, sandboxEnabled }: EntryKeys,
   server: ServerSettings,
   context: EntryReading,
 ): SandboxRequest | undefined {

@@ -7,8 +7,8 @@ import { launchConfined } from "./confined-launcher.js";
 import { explainFailure } from "./explain.js";
 import { exposuresOf } from "./exposure.js";
 import { privateHome } from "./private-home.js";
+import type { Sandbox } from "./read-settings.js";
 import { findBubblewrap, NoSandbox, workingBubblewrap } from "./self-test.js";
-import type { Sandbox } from "./settings.js";
 
 /** Their containers are mounted by a daemon outside the sandbox, or by setuid helpers that cannot run inside it. */
 const CONTAINER_ENGINE = /^(?:docker|podman|nerdctl)(?:\.exe)?$/i;

@@ -10,7 +10,7 @@ import { messageOf } from "../../protocol/errors.js";
 import { spawnConfined } from "./bubblewrap.js";
 import { listedView, type MountView, minimalView, mountsFor } from "./mounts.js";
 import { filesOfProgram, systemFiles } from "./programs.js";
-import type { SandboxLists } from "./settings.js";
+import type { SandboxLists } from "./read-settings.js";
 
 const TIMEOUT_MS = 20_000;
 const APPARMOR_PROFILE = fileURLToPath(new URL("../../../deploy/apparmor/bwrap", import.meta.url));

@@ -4,8 +4,7 @@ import { readFields } from "../../config/fields.js";
 import { isRecord } from "../../config/located.js";
 import { nearest } from "../../config/spelling.js";
 import { choice, group, oneOrMore, setting, text, toggle } from "../../config/values.js";
-import type { GuardedFile } from "./exposure.js";
-import { readSandbox, sandboxOf } from "./read-settings.js";
+import { readSandbox, type Sandbox, sandboxOf } from "./read-settings.js";
 
 const MODES = ["off", "minimal"] as const;
 
@@ -51,8 +50,6 @@ const declared = {
   },
 };
 
-export type SandboxKeys = typeof declared.rawServerKeys;
-
 declare module "../../config/settings.js" {
   interface Declared {
     sandbox: typeof declared;
@@ -73,30 +70,3 @@ export const settings: FeatureSettings = {
     return { sandbox, confined: sandbox?.byDefault === false };
   },
 };
-
-/** The paths are absolute. Only VS Code's rules deny any. */
-export interface SandboxLists {
-  readonly read: readonly string[];
-  readonly write: readonly string[];
-  readonly network: boolean;
-  readonly denyRead: readonly string[];
-  readonly denyWrite: readonly string[];
-}
-
-/** All that it takes to confine one server. */
-export interface Sandbox {
-  /** Left out, the sandbox is the minimal one. */
-  readonly lists?: SandboxLists | undefined;
-  /** Nobody asked for it, so a machine that cannot provide it may go without. */
-  readonly byDefault: boolean;
-  /** The gateway's own files and folders. Each is hidden, lies in one that is, or is read-only. */
-  readonly guarded: readonly GuardedFile[];
-  readonly hidden: readonly string[];
-  readonly readOnly: readonly string[];
-  /** The files of keys that were missing when the settings were read. */
-  readonly absent: readonly string[];
-  readonly gatewayHome: string;
-  readonly logFiles: readonly string[];
-  /** Sets the server apart from those of other gateways on the same home. */
-  readonly identity: string;
-}
