@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
-import { ask, DENIED, decide, fateOf, openRequests } from "../features/approvals/setup.js";
+import { ask, DENIED, decide, fateOf, NO_WAIT, openRequests, PENDING } from "../features/approvals/setup.js";
 import { ADMIN_FLAGS, scrape } from "../support/admin.js";
 import { ALL_QUESTIONS, answerTo, fixture, startReplicas } from "../support/index.js";
-import { run, startRedis } from "./programs.js";
+import { eventually, run, startRedis } from "./programs.js";
 
 const PATIENT = { timeout: 30_000 };
 
@@ -46,4 +46,26 @@ test("any replica shows and decides a request, one call spends it, and nothing r
   await expect.poll(() => metric(a, "redis_up"), PATIENT).toBe(0);
   expect(await metric(a, "redis_outages_total")).toBe(1);
   expect(fateOf(await clients[0].call("echo", args))).toBe("approval_unavailable");
+});
+
+test("an approval is void once Redis has lost writes, and one that failed in a stall can be given again", async () => {
+  const redis = await startRedis();
+  const cli = (...args) => run("redis-cli", ["-h", "127.0.0.1", "-p", redis.port, ...args]);
+  const server = fixture("modern");
+  const [gateway] = await startReplicas(1, { server, flags: ["--redis-url", redis.url, "--ask", "all", ...NO_WAIT] });
+  const client = await gateway.client();
+  const fate = async () => fateOf(await client.call("echo"));
+  const { id } = await ask(gateway, fate);
+
+  await cli("client", "pause", "60000", "write");
+  await expect(decide(gateway, id, true)).rejects.toThrow();
+  await cli("client", "unpause");
+  await eventually(() => decide(gateway, id, true));
+  await cli("save");
+  expect(await fate()).toBe("ran");
+
+  await redis.stop();
+  await redis.start();
+  await expect.poll(fate, PATIENT).toBe(PENDING);
+  expect(server.calls("echo")).toHaveLength(1);
 });

@@ -64,7 +64,7 @@ export class Approvals {
 
   /** An open request's arguments, whole, as one line of JSON in which every character shows as itself. */
   async argumentsOf(id: string): Promise<string> {
-    const text = this.open.some((each) => each.id === id) ? this.held.read(id) : undefined;
+    const text = this.held.read(id);
     if (text === undefined) throw notOpen(id);
     const slices: string[] = [];
     for (const [slice] of compactJson(text).matchAll(SLICE)) {

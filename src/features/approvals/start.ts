@@ -32,9 +32,16 @@ export function start(host: Host): Extension {
     if (host.onTerminal) void announce(approvals, row);
     else log.warn(fieldsOf(row), "a call waits for approval. Run: gatehouse approvals");
   });
-  const changed = (): void => {
+  let due = false;
+  const catchUp = (): void => {
+    due = false;
     guard.wakeDecided();
     approvals.held.keepOnly((request) => requests.isUndecided(request));
+  };
+  // One write may end thousands of grants.
+  const changed = (): void => {
+    if (!due) queueMicrotask(catchUp);
+    due = true;
   };
   ledger.watch(APPROVALS, changed);
   grants.onEnded(changed);

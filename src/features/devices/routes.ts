@@ -7,6 +7,7 @@ import { parseObject } from "../../json/parse-object.js";
 import type { Actor } from "../../owner/actions.js";
 import { explain, pageRoutes, refuse } from "../../owner/page-routes.js";
 import { GatewayError, quote } from "../../protocol/errors.js";
+import { LedgerError } from "../../storage/ledger/ledger.js";
 import { type Device, type Devices, SESSION_MS } from "./devices.js";
 import { Passkeys } from "./passkeys.js";
 import { siteOf } from "./site.js";
@@ -51,7 +52,11 @@ export class OwnerRoutes {
     app.setErrorHandler((cause, { record }, reply) => {
       if (cause instanceof Unpaired) throw cause;
       if (cause instanceof SignatureRequired) return refuse(reply, cause, { options: cause.options });
-      const error = explain(cause, log);
+      // What the ledger says of its problem is for the owner, and may name a path.
+      const error = explain(
+        cause instanceof LedgerError ? new LedgerError("The ledger cannot be used now.") : cause,
+        log,
+      );
       if (error.reason === "passkey_refused") noteError(record, error);
       refuse(reply, error);
     });

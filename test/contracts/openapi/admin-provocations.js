@@ -26,6 +26,11 @@ export function adminProvocations({ method, path, security }, gateway, common) {
     return (await adminGet(gateway, "/api/approvals", owner)).json.open.at(-1).id;
   }
   const succeed = async () => (ownersOnly ? send(owner, await newRow()) : [send(owner), send(adminTokenOf(gateway))]);
+  const noRows = /pins|invitations/.test(path) && {
+    200: () => send(owner, "", {}),
+    204: () => send(owner, "", { server: "one" }),
+    400: () => [send(owner, "", { server: 1 }), send(owner, "", { server: "absent" })],
+  };
 
   return {
     200: succeed,
@@ -34,5 +39,6 @@ export function adminProvocations({ method, path, security }, gateway, common) {
     401: async () => [send(), send(await gateway.token())],
     403: () => [...common[403](), ...(ownersOnly ? [send(adminTokenOf(gateway))] : [])],
     404: () => send(owner),
+    ...noRows,
   };
 }

@@ -20,6 +20,7 @@ import { standInEngine } from "../../support/tunnel.js";
 import { adminProvocations } from "./admin-provocations.js";
 import { document, operations, replyProblems, responseKey, schemaProblems } from "./document.js";
 import { loginProvocations } from "./login-provocations.js";
+import { ownerProvocations } from "./owner-provocations.js";
 
 const REQUEST_BYTES = 4096;
 const FOREIGN = { Origin: "https://elsewhere.example" };
@@ -60,7 +61,7 @@ beforeAll(async () => {
     startReplicas(1, { config, nodeFlags, flags: ["--admin-port", "0", "--legacy-sse"] }),
     startGateway({ config: lazy, flags: ["--issuer", issuer.url] }),
     startGateway({ config: dead, flags: ["--no-auth"] }),
-    startGateway({ config: lazy, nodeFlags, flags: ["--login"] }),
+    startGateway({ config: lazy, nodeFlags, flags: ["--login", "--pin-tools", "--admin-port", "0"] }),
     startGateway({ config: lazy, nodeFlags, flags: ["--tunnel", "tailscale"], env: engine.env }),
   ]);
   secrets = loadSecrets(gateway);
@@ -72,8 +73,9 @@ function provocations(operation) {
   const { method, path, onAdminPort } = operation;
   const urlAt = (origin, name = "one") => origin + path.replace("{name}", name).replace("{file}", "style.css");
   const ofLogin = operation.tags.includes("Login");
-  const serving = ofLogin ? withLogin : path === "/tunnel-probe" ? withTunnel : gateway;
-  const url = urlAt(onAdminPort ? gateway.adminOrigin : serving.origin);
+  const serving =
+    ofLogin || /pins|invitations/.test(path) ? withLogin : path === "/tunnel-probe" ? withTunnel : gateway;
+  const url = urlAt(onAdminPort ? serving.adminOrigin : serving.origin);
   const send = (headers, to = url) => sendHttp(to, { method, headers });
   const common = {
     200: () => send(LOCAL),
@@ -85,7 +87,8 @@ function provocations(operation) {
   if (operation.tags.includes("HTTP+SSE")) return { ...common, ...sseProvocations(path, url, send) };
   if (ofLogin) return { ...common, ...loginProvocations(operation, withLogin, cutOff) };
   if (path === "/hop") return { ...common, ...hopProvocations(url) };
-  if (path.startsWith("/api/")) return { ...common, ...adminProvocations(operation, gateway, common) };
+  if (operation.tags.includes("Owner")) return { ...common, ...ownerProvocations(operation, withLogin, cutOff) };
+  if (path.startsWith("/api/")) return { ...common, ...adminProvocations(operation, serving, common) };
   if (onAdminPort) return { ...common, 404: () => send({}, `${gateway.adminOrigin}/absent.js`) };
   return { ...common, 404: () => send({}, urlAt(open.origin)), 503: () => send({}, urlAt(open.origin)) };
 }
@@ -243,7 +246,9 @@ test("every route of both listeners is documented", () => {
       .replace(/:(name|id)/, "{$1}")
       .replace("server/*", "server")
       .replace("*", "mcp")
-      .replace(/^\/[\w-]+\.(js|css|svg)$/, "/{file}");
+      .replace(/\/[\w-]+\.(js|css|svg)$/, "/{file}")
+      .replace(/^\/owner\/api\/.*/, "/owner/api/{route}")
+      .replace(/^\/owner\/$/, "/owner");
   const logged = [gateway, withLogin, withTunnel].flatMap(({ log }) => log.all({ msg: "route" }));
   const routes = logged.flatMap(({ method, url }) => {
     // The MCP endpoints take every method, so as to refuse most of them.

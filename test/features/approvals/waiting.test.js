@@ -121,6 +121,17 @@ test("a reload can bring the first ask rule, and a waiting call is judged by the
   expect(gateway.log.all({ msg: /approvals are on, but a server with no sandbox/ })).not.toHaveLength(0);
 });
 
+test("an approval for a server frees its caller's waiting calls, and beats no deny rule", async () => {
+  const policy = [{ tools: ["*"] }, { tools: ["add"], effect: "deny" }];
+  const gateway = await startGateway({ config: { mcpServers: { a: fixture() }, policy }, flags: ASK_ALL });
+  const client = await gateway.client();
+  const first = await ask(gateway, () => client.call("a__echo"));
+  const second = await ask(gateway, () => client.call("a__pid"));
+  await owner(gateway, "approve", first.id, "--for", "1h", "--server");
+  const replies = await Promise.all([first.reply, second.reply, client.call("a__add", { a: 1, b: 2 })]);
+  expect(replies.map(fateOf)).toEqual(["ran", "ran", "policy_denied"]);
+});
+
 test("a token that runs out during the wait takes its request with it", async () => {
   const server = fixture("modern");
   const gateway = await startGateway({ server, flags: ASK_ALL });

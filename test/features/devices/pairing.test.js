@@ -24,6 +24,7 @@ describe("a paired device", () => {
     receiver = await startReceiver();
     const flags = [
       "--login",
+      "--pin-tools",
       "--ask",
       "all",
       "--notify",
@@ -90,7 +91,7 @@ describe("a paired device", () => {
     const [wanted, other] = [await ask("wanted"), await ask("other")];
     expect(outcome(await phone.send("POST", wanted, APPROVE))).toBe("signature_required");
     expect(outcome(await phone.send("POST", "api/invitations", {}))).toBe("signature_required");
-    expect(outcome(await phone.send("POST", "api/pins", { server: "default" }))).not.toBe(204);
+    expect(outcome(await phone.send("POST", "api/pins", { server: "default" }))).toBe("signature_required");
 
     const signature = await phone.signatureFor(wanted, APPROVE);
     const signIn = {

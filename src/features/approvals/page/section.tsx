@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { act, toast, useLoaded } from "../../../owner/page/api.js";
 import { JsonView } from "../../../owner/page/json-view.js";
-import { Badge, Panel } from "../../../owner/page/parts.js";
+import { Badge, Panel, Rows } from "../../../owner/page/parts.js";
 import type { Section } from "../../../owner/page/section.js";
 import { clock, day } from "../../../owner/page/words.js";
 import type { GatewayStatus } from "../../../owner/status-format.js";
@@ -24,6 +24,8 @@ function Approvals({ status: { asks } }: { status: GatewayStatus & { asks: boole
   const [permission, setPermission] = useState(window.Notification?.permission);
   const { open = [], unspent = [], standing = [] } = data ?? {};
   const linked = new URLSearchParams(location.hash.slice(1)).get("request");
+  const linkedFirst = open.toSorted((a, b) => Number(b.id === linked) - Number(a.id === linked));
+  const cards = linkedFirst.map((row) => <Request key={row.id} row={row} />);
   if (!asks && open.length + unspent.length + standing.length === 0) return null;
   return (
     <Panel id="approvals" title="Approvals" wide>
@@ -31,12 +33,7 @@ function Approvals({ status: { asks } }: { status: GatewayStatus & { asks: boole
       {data && linked && ![...open, ...unspent, ...standing].some(({ id }) => id === linked) && (
         <p class="empty">The request of your link is no longer open. It has been decided, or has lapsed.</p>
       )}
-      {data && open.length === 0 && <p class="empty">No call waits for your approval.</p>}
-      {open
-        .toSorted((a, b) => Number(b.id === linked) - Number(a.id === linked))
-        .map((row) => (
-          <Request key={row.id} row={row} />
-        ))}
+      {data && <Rows rows={cards} first={20} empty="No call waits for your approval." />}
       {[...unspent, ...standing].map(givenView)}
       {permission === "default" && (
         <button type="button" class="more roomy" onClick={() => Notification.requestPermission().then(setPermission)}>
