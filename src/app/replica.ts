@@ -95,11 +95,14 @@ export async function startReplica(sources: Sources, onTerminal: boolean): Promi
     const own = { ...statusActions(host, extensions, admin), ...accessActions(host, host), ...reloader.actions };
     for (const each of [own, ...collect("actions")]) actions.add(each);
 
+    // Whoever finds a server missing must find the reason in the log already.
+    for (const notice of notices) log.warn({}, notice);
+    log.flush();
     await http.listen(extensions);
     await admin?.listen(collect("page"), collect("adminRoutes"));
     await openControlSocket(host);
     for (const listening of collect("listening")) await listening();
-    for (const notice of [...notices, ...warnings(settings)]) log.warn({}, notice);
+    for (const notice of warnings(settings)) log.warn({}, notice);
     pools.start();
     const ready = Promise.all(collect("ready").map((wait) => wait()));
     return { host, admin, ready, warm: pools.settled(), close: lifetime.close };
