@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { openStream, startAudited, verdict } from "../../core/security/setup.js";
-import { projectPath, runGatehouse, startGateway, tempDir, writeConfig } from "../../support/index.js";
+import { fixture, projectPath, runGatehouse, startGateway, tempDir, writeConfig } from "../../support/index.js";
 import { seeker } from "../../support/seeker.js";
 
 const tool = (name, more) => ({ name, description: "Saves a note.", inputSchema: { type: "object" }, ...more });
@@ -124,6 +124,30 @@ test("a change that the owner accepts is judged by its new hints from the first 
   expect((await owner(gateway, "pins", "accept", "notes")).stdout).toBe("Accepted: shifty\n");
   expect(verdict(await client.call("notes__shifty", server.args("writes")))).toBe("403 policy_denied");
   expect(server.ran()).toBe("reads;");
+});
+
+test("a busy server's tools are listed again after a second, and not for each call", async () => {
+  const server = fixture("legacy");
+  const client = await (await startGateway({ server, flags: ["--pin-tools"] })).client();
+  const lists = () => server.received({ method: "tools/list" }).length;
+  const held = client.openCall("hold");
+  await server.reached("hold");
+  await sleep(1100);
+  const before = lists();
+  await Promise.all([1, 2, 3, 4, 5].map(() => client.call("echo")));
+  expect(lists()).toBe(before + 1);
+  held.hangUp();
+});
+
+test("accepting a tool is audited with who did it, though only a caller's own process has listed it", async () => {
+  const server = fixture("legacy");
+  const gateway = await startAudited({ config: { ...pinned({ entry: server }), isolation: "principal" } });
+  const client = await gateway.client();
+  await client.call("notes__change_list", { add: "juggle" });
+  expect(await namesAt(client)).not.toContain("notes__juggle");
+  expect((await owner(gateway, "pins", "accept", "notes")).stdout).toContain("juggle");
+  await gateway.audit.waitFor({ event: "pin", name: "juggle", outcome: "accepted", by: "socket" });
+  expect(await namesAt(client)).toContain("notes__juggle");
 });
 
 test("pins outlast a restart, and two lone servers on one home have their own", async () => {
