@@ -49,6 +49,41 @@ export async function startRedis({ program = "redis-server", args = [] } = {}) {
   return redis;
 }
 
+/** A primary and its standby, under a sentinel that promotes the standby a second after the primary has gone. */
+export async function startSentinel() {
+  const args = ["--requirepass", "p@ss", "--masterauth", "p@ss", "--repl-diskless-sync-delay", 0];
+  const [primary, port, file] = [await startRedis({ args }), await freePort(), join(tempDir(), "sentinel.conf")];
+  const standby = await startRedis({ args: [...args, "--replicaof", "127.0.0.1", primary.port] });
+  const ask = async (at, password, ...words) =>
+    (await run("redis-cli", ["-h", "127.0.0.1", "-p", at, "-a", password, ...words])).stdout;
+  const settings = [
+    `monitor main 127.0.0.1 ${primary.port} 1`,
+    "auth-pass main p@ss",
+    "down-after-milliseconds main 1000",
+    "failover-timeout main 2000",
+  ];
+  writeFileSync(file, `requirepass guard\n${settings.map((line) => `sentinel ${line}\n`).join("")}`);
+  await eventually(async () => expect(await ask(standby.port, "p@ss", "role")).toContain("connected"));
+  startProcess("redis-server", [file, "--sentinel", "--bind", "127.0.0.1", "--port", port], { cwd: tempDir() });
+  await eventually(async () =>
+    expect(await ask(port, "guard", "sentinel", "replicas", "main")).toMatch(/master-link-status\nok/),
+  );
+  return {
+    // The first sentinel that it names is away.
+    redisUrl: `redis+sentinel://:p%40ss@127.0.0.1:${await freePort()},127.0.0.1:${port}/main`,
+    sentinelPassword: "guard",
+    /** Kills the primary. The standby never hears of what `lastWrites` does. */
+    async failOver(lastWrites) {
+      standby.signal("SIGSTOP");
+      await ask(primary.port, "p@ss", "client", "kill", "type", "replica");
+      await lastWrites();
+      await primary.stop("SIGKILL");
+      standby.signal("SIGCONT");
+      await eventually(async () => expect(await ask(standby.port, "p@ss", "role")).toMatch(/^master/), 60_000, 200);
+    },
+  };
+}
+
 /** Starts nginx on deploy/nginx.conf, with only its addresses and its folder changed, and what `edit` changes. */
 export async function startNginx({ port, replicaPorts, edit = (text) => text }) {
   const folder = tempDir();

@@ -1,14 +1,12 @@
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
-import { join } from "node:path";
 import { pipeline } from "node:stream";
 import { expect, test } from "vitest";
 import { KEPT, put, valuesOf } from "../contracts/ledger/contract.js";
 import { ADMIN_FLAGS, scrape } from "../support/admin.js";
-import { fixture, freePort, onCleanUp, runGatehouse, startGateway, startProcess, tempDir } from "../support/index.js";
+import { fixture, freePort, onCleanUp, runGatehouse, startGateway, tempDir } from "../support/index.js";
 import { openLedger } from "../support/ledger.js";
-import { eventually, run, startRedis } from "./programs.js";
+import { eventually, run, startRedis, startSentinel } from "./programs.js";
 
 const HOST = "127.0.0.1";
 const cli = async ({ port }, ...words) => (await run("redis-cli", ["-h", HOST, "-p", port, ...words])).stdout;
@@ -40,34 +38,11 @@ test("on a demoted Redis the verdict and the metric say so, until the name leads
 });
 
 test("under a sentinel with a password of its own, what the standby had missed outlasts a failover", async () => {
-  const args = ["--requirepass", "p@ss", "--masterauth", "p@ss", "--repl-diskless-sync-delay", 0];
-  const [primary, port, file] = [await startRedis({ args }), await freePort(), join(tempDir(), "sentinel.conf")];
-  const standby = await startRedis({ args: [...args, "--replicaof", HOST, primary.port] });
-  const settings = [
-    `monitor main ${HOST} ${primary.port} 1`,
-    "auth-pass main p@ss",
-    "down-after-milliseconds main 1000",
-    "failover-timeout main 2000",
-  ];
-  writeFileSync(file, `requirepass guard\n${settings.map((line) => `sentinel ${line}\n`).join("")}`);
-  await eventually(async () => expect(await cli(standby, "-a", "p@ss", "role")).toContain("connected"));
-  startProcess("redis-server", [file, "--sentinel", "--bind", HOST, "--port", port], { cwd: tempDir() });
-  await eventually(async () =>
-    expect(await cli({ port }, "-a", "guard", "sentinel", "replicas", "main")).toMatch(/master-link-status\nok/),
-  );
-
-  const address = {
-    redisUrl: `redis+sentinel://:p%40ss@${HOST}:${await freePort()},${HOST}:${port}/main`,
-    sentinelPassword: "guard",
-  };
+  const { failOver, ...address } = await startSentinel();
   const { ledger } = await open(address);
   ledger.follow();
   await eventually(() => put(ledger, KEPT, "early", 1));
-  standby.signal("SIGSTOP");
-  await cli(primary, "-a", "p@ss", "client", "kill", "type", "replica");
-  await put(ledger, KEPT, "missed", 2);
-  await primary.stop("SIGKILL");
-  standby.signal("SIGCONT");
+  await failOver(() => put(ledger, KEPT, "missed", 2));
   await eventually(() => put(ledger, KEPT, "late", 3), 60_000, 200);
   expect(await valuesOf((await open(address)).ledger, KEPT)).toEqual({ early: 1, missed: 2, late: 3 });
 }, 120_000);

@@ -34,14 +34,14 @@ function judge({ tag, kind }, reply) {
   return reply.message.id === reply.id && reply.text.includes(expected) && streamed ? "ok" : "wrong";
 }
 
-/** Clients of both eras and of four principals. They all count their ids from 1, and use one progress token. */
-export function connectClients(gateway, url, count) {
+/** Clients of both eras and of several principals. They all count their ids from 1, and use one progress token. */
+export function connectClients(gateway, url, count, principals = 4) {
   const agent = new Agent({ keepAlive: true, timeout: 30_000 });
   onCleanUp(() => agent.destroy());
   const connect = (_, index) =>
     gateway.client(index < count / 2 ? "legacy" : "modern", {
       url,
-      subject: `user-${index % 4}`,
+      subject: `user-${index % principals}`,
       capabilities: ALL_QUESTIONS,
       transport: { agent },
     });
