@@ -2,6 +2,7 @@
 import { appendFileSync, cpSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "rolldown";
+import { chunksByStage } from "./build/chunks.mjs";
 import { defaultExports, lazyPackages, mirroredUrls, packageFiles } from "./build/plugins.mjs";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
@@ -29,18 +30,29 @@ function lazyPackagesIn(path) {
 /** Each entry keeps the place in dist/ that it has in src/. */
 const entries = (paths) => Object.fromEntries(paths.map((path) => [path.replace(SCRIPT, ""), `src/${path}`]));
 
-/** Every `import()` starts a chunk, so a feature that is off is never read from disk. */
-function buildGateway() {
+function buildForNode(paths, output) {
   return build({
-    input: entries(["cli/main.ts", "index.ts", ...threads]),
+    input: entries(paths),
     platform: "node",
     external: UNUSED,
     // A chunk that imported from an entry would wait for ever on that entry's top-level await.
     preserveEntrySignatures: "strict",
     plugins: [lazyPackages(lazy), packageFiles(), mirroredUrls()],
     checks: { pluginTimings: false },
-    output: { ...OUTPUT, chunkFileNames: "chunks/[name].js" },
+    output: { ...OUTPUT, ...output },
   });
+}
+
+/** Every `import()` starts a chunk, so a feature that is off is never read from disk. */
+function buildGateway() {
+  const groups = chunksByStage({
+    settings: ["cli/main.ts"],
+    terminal: ["owner/terminal.ts"],
+    owner: ["cli/owner-commands.ts", "cli/token-command.ts"],
+    offline: ["app/offline.ts"],
+    gateway: ["app/replica.ts"],
+  });
+  return buildForNode(["cli/main.ts", "index.ts"], { chunkFileNames: "chunks/[name].js", codeSplitting: { groups } });
 }
 
 function buildLazyPackage(name) {
@@ -70,6 +82,7 @@ for (const path of pageFiles)
 for (const path of sections("section.css")) appendFileSync(`dist/${SHELL}/style.css`, readFileSync(path));
 await Promise.all([
   buildGateway(),
+  ...threads.map((path) => buildForNode([path], { codeSplitting: false })),
   ...[...lazy].map(buildLazyPackage),
   ...pageFiles.filter((path) => /\/(main|[\w-]+-worker)\.tsx?$/.test(path)).map(buildPageScript),
 ]);
