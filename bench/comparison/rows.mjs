@@ -6,7 +6,7 @@ import { measureCommands } from "./commands.mjs";
 import { CONTENDERS, otherBuild } from "./contenders.mjs";
 import { measureLines, measureLinks, measureScript, measureSearch } from "./own-tools.mjs";
 import { measureSlowList } from "./slow-list.mjs";
-import { measureStartUp } from "./start-up.mjs";
+import { measureStartUp, measureStartUpWithIssuer } from "./start-up.mjs";
 
 const SMALL = { tool: "echo", connections: 32 };
 const SINGLE = { tool: "echo", connections: 1 };
@@ -50,8 +50,13 @@ export const ROWS = {
   },
   start: {
     name: "Start to first reply, less the bare relay's, against mcp-proxy's",
-    target: { atMost: 0.5 },
+    target: { atMost: 0.4 },
     measure: measureStartUp,
+  },
+  "start-issuer": {
+    name: "The same with `--issuer`",
+    target: { atMost: 0.55 },
+    measure: measureStartUpWithIssuer,
   },
   commands: {
     name: "`token`, `status` and `approve`, against `node -e 0`",

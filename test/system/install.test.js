@@ -109,7 +109,7 @@ describe.each([22, 24])("on Node %i, the compile cache", (version) => {
     const cache = join(root, "home/compile-cache");
     mkdirSync(dirname(cache), { mode: 0o700 });
     prepare?.(cache, temp);
-    await run(projectPath(`.cache/node-${version}/bin/node`), [join(installed, "dist/cli/main.js"), "--version"], {
+    await run(projectPath(`.cache/node-${version}/bin/node`), [join(installed, "dist/cli/main.js"), "logs"], {
       env: { GATEHOUSE_HOME: dirname(cache), TMPDIR: temp },
     });
     const files = (folder) => readdirSync(folder, { recursive: true, withFileTypes: true }).filter((it) => it.isFile());

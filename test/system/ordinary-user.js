@@ -27,10 +27,10 @@ export async function makeTarball() {
   return join(folder, stdout.trim());
 }
 
-/** `prepare` may put files in the home folder, whose name is a hard one to quote. */
-export async function ordinaryUser(nodeVersion, prepare) {
+/** `prepare` may put files in the home folder. */
+export async function ordinaryUser(nodeVersion, prepare, name = "Ann Lee") {
   const root = tempDir();
-  const home = join(root, "Ann's 100% $HOME");
+  const home = join(root, name);
   mkdirSync(home);
   const node = join(root, "node");
   cpSync(projectPath(`.cache/node-${nodeVersion}`), node, { recursive: true, verbatimSymlinks: true });

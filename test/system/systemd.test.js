@@ -93,7 +93,11 @@ function standIns(user, edgePort) {
 test("import, up and invite give a real client its tools, through a crash, a restart and a reboot", {
   timeout: 300_000,
 }, async () => {
-  const [user, port, edgePort] = [await ordinaryUser(22, clientFiles), await freePort(), await freePort()];
+  const [user, port, edgePort] = [
+    await ordinaryUser(22, clientFiles, "Ann's 100% $HOME"),
+    await freePort(),
+    await freePort(),
+  ];
   await user.run(["npm", "install", "--global", await makeTarball()]);
   await standIns(user, edgePort);
   let machine = await boot(user);
