@@ -68,14 +68,14 @@ test("the protocol's rules and the JSON reader do no I/O", () => {
 });
 
 test("an install brings no other package, and the bundle takes only packages that the project names", () => {
-  const used = imports.filter(({ specifier, target }) => !target && !specifier.startsWith("node:"));
+  const used = imports.filter(({ specifier, target }) => !target && !/^(node|page):/.test(specifier));
   expect(manifest.dependencies).toBeUndefined();
   expect(used.filter(({ specifier }) => !(packageOf(specifier) in manifest.devDependencies))).toEqual([]);
 });
 
 test("every source file but the entries is imported by another", () => {
   const imported = new Set(imports.map(({ target }) => target));
-  const entry = /^src\/(cli\/main|index|features\/\w+\/page\/main|.*[/-](thread|worker))\.tsx?$/;
+  const entry = /^src\/(cli\/main|index|features\/\w+\/page\/(main|section|sections\.d)|.*[/-](thread|worker))\.tsx?$/;
   expect(sources.filter((file) => !imported.has(file) && !entry.test(file))).toEqual([]);
 });
 
