@@ -138,7 +138,7 @@ test("a card says that its call was cancelled, refuses a hasty press aloud, and 
   call.hangUp();
   await shows(".request", "The agent has cancelled the call");
 
-  await tap(card("hasty"), "Allow all of notes");
+  await tap(card("hasty"), "Allow every tool of notes");
   await shows("#approvals", "sam may call every tool on notes");
   expect(fateOf(await agent.call("notes__add", { a: 1, b: 2 }))).toBe("ran");
   await tap(page, "Withdraw");

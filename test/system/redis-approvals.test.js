@@ -13,15 +13,15 @@ test("any replica shows and decides a request, one call spends it, and nothing r
   const flags = ["--redis-url", redis.url, "--ask", "all", "--workers", "1", ...ADMIN_FLAGS];
   const replicas = await startReplicas(2, { server, flags });
   const [a, b] = replicas;
-  const clients = await Promise.all(replicas.map((each) => each.client("modern", { capabilities: ALL_QUESTIONS })));
+  const options = { capabilities: ALL_QUESTIONS, token: await a.token() };
+  const clients = await Promise.all(replicas.map((each) => each.client("modern", options)));
   const metric = async (replica, name) => (await scrape(replica)).value(name);
 
   const args = { path: "private-argument" };
   const { id, reply } = await ask(a, () => clients[0].call("echo", args));
   expect(await openRequests(b)).toMatchObject([{ id, name: "echo", arguments: args }]);
-  const stored = JSON.stringify(
-    await cli("eval", "return redis.call('HGETALL', redis.call('KEYS', '*:ledger')[1])", "0"),
-  );
+  await cli("config", "set", "rdbcompression", "no");
+  const { stdout: stored } = await cli("--rdb", "-");
   expect(stored).toContain(`approval-arguments/${id}`);
   expect(stored).not.toContain(args.path);
 

@@ -79,20 +79,20 @@ describe("with all of the page's text selected", () => {
   });
 });
 
-test("the tunnel's state is shown, and that servers have no sandbox is said before even its failure", async () => {
+test("the tunnel's state is shown, and its failure does not hide that servers have no sandbox", async () => {
   const engine = await standInEngine("cloudflared");
   const programs = tempDir();
   writeFileSync(join(programs, "bwrap"), "#!/bin/sh\nexit 1\n", { mode: 0o755 });
   const env = { ...engine.env, PATH: programs + delimiter + engine.env.PATH };
   const flags = [...ADMIN_FLAGS, "--workers", "1", "--tunnel", "cloudflare"];
-  const gateway = await startGateway({ server: fixture(), flags, env });
+  const gateway = await startGateway({ server: fixture(), flags, env, defaults: true });
   const { shows } = await openStatusPage(browser, gateway, adminTokenOf(gateway));
   await shows("#identity", `${engine.url}/mcptunnel up`);
   await shows(".verdict.warn h2", "no sandbox");
 
   engine.plan({ says: "failed to request quick Tunnel: network is unreachable", code: 1 });
   process.kill((await engine.runs.waitFor({})).pid, "SIGKILL");
-  await shows(".verdict.bad h3", "The tunnel is down");
-  await shows(".verdict.bad h2", "no sandbox");
+  await shows(".verdict.bad h2", "The tunnel is down");
+  await shows(".verdict.bad h3", "no sandbox");
   await shows("#identity .bad", "tunnel down");
 });

@@ -15,13 +15,14 @@ let crash;
 
 beforeAll(async () => {
   browser = await launchChromium([`--host-resolver-rules=MAP ${NAME} 127.0.0.1`]);
-  const tool = ["echo", "crash", "fail", "change_list", HOSTILE];
+  const tool = ["echo", "crash", "fail", "change_list", "write", HOSTILE];
   const mcpServers = { notes: { ...fixture("modern", { name: HOSTILE, tool }), workers: 1 }, old: fixture("legacy") };
   gateway = await startGateway({ config: { mcpServers }, flags: [...ADMIN_FLAGS, "--allow-host", NAME] });
   [token, client] = await Promise.all([ownerToken(gateway), gateway.client()]);
 
   await client.call("old__echo");
-  crash = await client.call("notes__crash", { stderr: `\u001b[31mdisk full\u001b[0m\n${HOSTILE}\n`, code: 3 });
+  crash = await client.call("notes__crash", { code: 3 });
+  await client.call("notes__write", { stream: "stderr", text: `\u001b[31mdisk full\u001b[0m\n${HOSTILE}\n` });
   await client.call("notes__echo", {}, { token: await gateway.token({ audience: "https://other.example/mcp" }) });
   await client.call(`${HOSTILE}${"w".repeat(300)}`);
   await (await gateway.client("modern", { subject: `${HOSTILE}\u202e` })).call("notes__echo");
@@ -31,7 +32,7 @@ const open = (options) => openStatusPage(browser, gateway, token, options);
 
 test("the link opens a page that shows a crashed worker and a refused token, with cause and remedy", async () => {
   const { page, trouble, shows } = await open();
-  await shows("#verdict", /All is well.*5 calls in the last 5 min, of which 3 failed/);
+  await shows("#verdict", /All is well.*6 calls in the last 5 min, of which 3 failed/);
   await shows("#palette", /\d+ tools: about [\d,]+ tokens/);
   expect(page.url()).toBe(`${gateway.adminOrigin}/`);
 
@@ -52,6 +53,7 @@ test("the link opens a page that shows a crashed worker and a refused token, wit
 
 test("text from servers and callers stays text", async () => {
   const { page, trouble, shows } = await open();
+  await page.locator("#servers article summary").first().click();
   for (const part of ["#servers .muted", "#servers pre", "#problems", "#calls", "#palette"])
     await shows(part, "<img src=x");
   expect(await page.locator("main img, main script").count()).toBe(0);
@@ -85,7 +87,7 @@ test("without an admin token it shows nothing and asks for one", async () => {
     await page.getByRole("button", { name: "Open" }).click();
   };
   await enter(client.token);
-  await shows("#refusal", "not an admin token");
+  await shows("#refusal", "not an owner's token");
   expect(await page.content()).not.toContain("notes");
 
   await enter(token);

@@ -18,6 +18,7 @@ export const approvals: Feature = {
       "Nothing ran. Try again shortly; the gateway's log has the cause.",
     ),
   },
+  help: { topic: "Decide", about: "see the calls that wait, and decide on them" },
   commands: {
     approvals: async () => (await import("./commands.js")).approvalsCommand(),
     approve: async () => (await import("./commands.js")).approveCommand(),

@@ -18,6 +18,7 @@ export const login: Feature = {
       "The client was given this as an OAuth error, or on the sign-in page.",
     ),
   },
+  help: { topic: "Give access", about: "print a code with which one client signs in" },
   commands: { invite: async (cli) => (await import("./commands.js")).inviteCommand(cli) },
   enabled: (settings) => settings.login,
   start: async (host) => (await import("./start.js")).start(host),

@@ -5,8 +5,9 @@ import type { News } from "../../owner/events.js";
 import { Outbox } from "./outbox.js";
 import { Receiver } from "./receiver.js";
 
-/** Longer than this, ntfy turns a message into an attachment. */
+/** ntfy turns a message of more than 4,096 bytes into an attachment. */
 const TEXT_CHARACTERS = 600;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export function start(host: Host): Extension {
   const { settings, events, store, address, log, collect } = host;
@@ -28,11 +29,16 @@ export function start(host: Host): Extension {
   events.on("news", (news) => receiver() && outbox.add(news));
 
   let [wasFailing, looking] = [false, false];
+  let expiry: NodeJS.Timeout | undefined;
   const lookAtVerdict = (): void => {
     looking = false;
     const news = receiver() && failureOf(host);
     if (news && !wasFailing) void outbox.add(news);
     wasFailing = news !== undefined;
+    // Of all that can fail, only a certificate does so with no event.
+    const leftMs = (host.http.certificate?.pair.validTo ?? 0) - Date.now();
+    clearTimeout(expiry);
+    if (leftMs > 0) expiry = setTimeout(lookAtVerdict, Math.min(leftMs, LONGEST_TIMER_MS)).unref();
   };
   const lookSoon = (): void => {
     if (!looking) setImmediate(lookAtVerdict);
@@ -47,6 +53,7 @@ export function start(host: Host): Extension {
     },
     reconfigure: lookSoon,
     close() {
+      clearTimeout(expiry);
       outbox.close();
       last?.close();
     },

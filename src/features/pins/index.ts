@@ -18,6 +18,7 @@ export const pins: Feature = {
       "Nothing ran. Ask the gateway's owner to review it with gatehouse pins.",
     ),
   },
+  help: { topic: "Decide", about: "see new and changed tools, and accept them" },
   commands: { pins: async () => (await import("./commands.js")).pinsCommand() },
   start: async (host) => (await import("./start.js")).start(host),
 };
