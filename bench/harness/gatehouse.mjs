@@ -57,5 +57,7 @@ export async function planGatehouse({ command, config, flags = [], principals = 
     : Promise.all(Array.from({ length: principals }, ownToken)));
   const nodeFlags = probed ? ["--expose-gc", ...preload("probe.mjs")] : [];
   const servers = config ? configFlags(config) : ["--workers", "1", "--", ...command];
+  // A crowd is served by the shared pool, unless the benchmark says otherwise.
+  if (principals > 1 && !flags.includes("--isolation")) servers.unshift("--isolation", "shared");
   return { port, env, probed, tokens, args: [...nodeFlags, main, "--port", String(port), ...flags, ...servers] };
 }

@@ -31,6 +31,8 @@ const REMEDY = "Restore it from a backup, or delete it, which signs every client
 const IMPORTED = lastingKind<true>("imported");
 
 export async function importFromHome(home: string, serving: boolean): Promise<Import | undefined> {
+  // 0.2 noted there which servers needed a process for each caller, as all now get.
+  if (serving) await rm(join(home, "isolation"), { recursive: true, force: true }).catch(() => {});
   const sources = await Promise.all([
     fileSource(join(home, "revoked.jsonl"), readRevocations),
     fileSource(join(home, "ledger.json"), readLedger),

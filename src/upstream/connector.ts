@@ -8,7 +8,7 @@ import { GatewayError } from "../protocol/errors.js";
 import type { Log } from "../protocol/log.js";
 import type { MirroredParam } from "../protocol/mirrored-params.js";
 import type { Reply } from "../protocol/reply.js";
-import type { Profile } from "./dialects/dialect.js";
+import type { Profile } from "./profile.js";
 import type { ServerOutput } from "./server-output.js";
 import type { OpenTransport } from "./transport.js";
 

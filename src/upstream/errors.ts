@@ -21,13 +21,15 @@ export function unavailable({ name }: Named, problem: string, retryAfterSeconds 
 
 export function failedToStart(
   server: Named,
-  { problem }: ServerFault,
+  fault: ServerFault,
   { opens }: Connector,
   retryAfterSeconds: number,
 ): GatewayError {
-  if (opens === "process") return unavailable(server, `failed to start: it ${problem}`, retryAfterSeconds);
+  const { problem, needsOwner } = fault;
+  if (opens === "process" && !needsOwner)
+    return unavailable(server, `failed to start: it ${problem}`, retryAfterSeconds);
   // The catalogue's remedy speaks of stderr.
-  const remedy = "Nothing ran. Try again shortly; the gateway's log has more.";
+  const remedy = `Nothing ran. ${needsOwner ? "The gateway's owner must mend that." : "Try again shortly; the gateway's log has more."}`;
   return new GatewayError("server_unavailable", `The server ${quote(server.name)} ${problem}.`, {
     remedy,
     retryAfterSeconds,

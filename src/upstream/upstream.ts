@@ -8,10 +8,8 @@ import type { Kind } from "../protocol/methods.js";
 import type { MirroredParam } from "../protocol/mirrored-params.js";
 import type { Reply } from "../protocol/reply.js";
 import type { Connector } from "./connector.js";
-import type { Profile } from "./dialects/dialect.js";
 import type { Health, RecordedFault } from "./health.js";
-
-export type DialectName = NonNullable<ServerSettings["dialect"]>;
+import type { DialectName, Profile } from "./profile.js";
 
 /** One configured server. Whatever it speaks and wherever it runs, it looks like a modern one from here. */
 export interface Upstream {

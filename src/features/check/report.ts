@@ -1,6 +1,6 @@
 import type { ServerSettings } from "../../config/settings.js";
 import type { ContextSize } from "../../protocol/context-size.js";
-import type { DialectName } from "../../upstream/upstream.js";
+import type { DialectName } from "../../upstream/profile.js";
 import type { Difference } from "./compare/differences.js";
 
 /** Goes up when a key of the JSON report is removed or changes its meaning. */

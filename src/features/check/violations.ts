@@ -9,8 +9,8 @@ import { KINDS, METHODS } from "../../protocol/methods.js";
 import { annotationsAreValid } from "../../protocol/mirrored-params.js";
 import { COMPLETE, INPUT_REQUIRED, isToolError, PRIVATE, PUBLIC, type Reply } from "../../protocol/reply.js";
 import { LEGACY_VERSIONS } from "../../protocol/versions.js";
-import type { Profile } from "../../upstream/dialects/dialect.js";
 import { serverInfoOf } from "../../upstream/dialects/greetings.js";
+import type { Profile } from "../../upstream/profile.js";
 import type { Warning } from "./report.js";
 
 const RULES = {

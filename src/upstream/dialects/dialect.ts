@@ -3,21 +3,8 @@ import type { JsonObject } from "../../json/json-object.js";
 import type { Json } from "../../json/json-text.js";
 import type { Call } from "../../protocol/call.js";
 import type { Reply } from "../../protocol/reply.js";
-import type { DialectName } from "../upstream.js";
 import type { Connection } from "./connection.js";
 import type { RunningCalls } from "./running-calls.js";
-
-/** What a handshake found out. */
-export interface Profile {
-  readonly dialect: DialectName;
-  readonly version: string;
-  /** Whether the server names itself as NEXUS, in whichever dialect. */
-  readonly nexus: boolean;
-  /** The result of `server/discover` or `initialize`, as the server wrote it. */
-  readonly greeting: JsonObject;
-  /** The same, as a valid result of `server/discover`. */
-  readonly discovery: JsonObject;
-}
 
 /** What a dialect may use of its client. */
 export interface DialectHost {

@@ -5,9 +5,8 @@ import { errorCode, type Reply } from "../../protocol/reply.js";
 import { MODERN_VERSION, NEWEST_LEGACY_VERSION } from "../../protocol/versions.js";
 import { LATE, withTimeout } from "../../protocol/with-timeout.js";
 import type { ServerFault } from "../connector.js";
-import type { DialectName } from "../upstream.js";
+import type { DialectName, Profile } from "../profile.js";
 import type { Connection } from "./connection.js";
-import type { Profile } from "./dialect.js";
 import {
   discover,
   initialize,

@@ -6,9 +6,8 @@ import { NOBODY, subjectOf } from "../../protocol/caller.js";
 import { KINDS, TOOLS } from "../../protocol/methods.js";
 import { PRODUCT } from "../../protocol/product.js";
 import type { Reply } from "../../protocol/reply.js";
-import type { DialectName } from "../upstream.js";
+import type { DialectName, Profile } from "../profile.js";
 import type { PeerSettings } from "./connection.js";
-import type { Profile } from "./dialect.js";
 import { frameModern, modernMeta } from "./modern-framing.js";
 import type { Framing } from "./running-calls.js";
 

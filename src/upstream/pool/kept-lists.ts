@@ -10,7 +10,7 @@ import { METHODS } from "../../protocol/methods.js";
 import { errorCode, errorReply, type Reply, resultOf } from "../../protocol/reply.js";
 import { unknownMethod } from "../../protocol/request-rules.js";
 import { withTimeout } from "../../protocol/with-timeout.js";
-import type { Profile } from "../dialects/dialect.js";
+import type { Profile } from "../profile.js";
 import type { Worker } from "./worker.js";
 
 /** How long a first call is held up for the lists of the process that it takes over. */

@@ -1,10 +1,10 @@
 import { GatewayError, quote } from "../../protocol/errors.js";
 import type { Connector, ServerFault } from "../connector.js";
 import type { PeerSettings } from "../dialects/connection.js";
-import type { Profile } from "../dialects/dialect.js";
 import type { DialectHint, Handshake } from "../dialects/handshake.js";
 import { isPooledNexus } from "../dialects/nexus.js";
 import { RECENT_MS, startFault } from "../health.js";
+import type { Profile } from "../profile.js";
 import type { Ending } from "../transport.js";
 import type { EvictionReason } from "../upstream.js";
 import type { PoolContext } from "./pool-context.js";

@@ -32,10 +32,8 @@ function expectNothingCrossed({ exchanges, server }, dialect, isolation) {
 
 test.each([
   ["legacy", "shared", 8],
-  ["legacy", "auto", 6],
-  ["legacy", "principal", 3],
+  ["legacy", "principal", 6],
   ["modern", "shared", 3],
-  ["modern", "auto", 3],
   ["modern", "principal", 2],
 ])(
   "nothing of one principal reaches another from a %s server under %s isolation",

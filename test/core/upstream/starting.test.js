@@ -1,6 +1,8 @@
+import { cpSync, existsSync } from "node:fs";
 import { availableParallelism } from "node:os";
+import { join } from "node:path";
 import { expect, test } from "vitest";
-import { fixture, startGateway } from "../../support/index.js";
+import { fixture, projectPath, startGateway, tempDir } from "../../support/index.js";
 import { expectEcho } from "../faults/setup.js";
 
 test("servers start after the port has opened, a few at a time, and one that is called does not wait its turn", async () => {
@@ -29,4 +31,11 @@ test("what a Python server writes about the probe stays out of the log, and the 
     "starting up",
     "later",
   ]);
+});
+
+test("what release 0.2 noted for its auto isolation is taken out of the home", async () => {
+  const home = tempDir();
+  cpSync(projectPath("test/fixtures/formats/isolation-v1.json"), join(home, "isolation", `${"0".repeat(32)}.json`));
+  await startGateway({ server: fixture(), home });
+  expect(existsSync(join(home, "isolation"))).toBe(false);
 });

@@ -1,4 +1,4 @@
-import type { DialectName } from "../../../upstream/upstream.js";
+import type { DialectName } from "../../../upstream/profile.js";
 import type { Advice, Result, Trial } from "../report.js";
 
 /** Enough to keep serving while one is busy or being replaced. */
