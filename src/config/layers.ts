@@ -7,8 +7,9 @@ import { check, type ReadContext, strictMembers } from "./fields.js";
 import { absolutePath, formatPath, homeConfigFile, homeOf, Located, type Path } from "./located.js";
 import { migrate, migrateEntry } from "./migrate.js";
 import { flagOf, splitPair, VARIABLE_PREFIX, variableOf } from "./names.js";
-import { config, type Schema } from "./schema.js";
+import type { Schema } from "./schema.js";
 import { nearest } from "./spelling.js";
+import { config } from "./top-level-schema.js";
 
 export interface Sources {
   readonly schema: Schema;

@@ -8,11 +8,12 @@ import { type Layer, type Layers, mergeLayers, readLayers, type Sources, valuesO
 import type { Limits } from "./limits-schema.js";
 import { absolutePath, homeOf } from "./located.js";
 import { readIntrospection, readPolicy } from "./read-policy.js";
-import { coreKeys, type Schema } from "./schema.js";
+import type { Schema } from "./schema.js";
 import { holdsSecret } from "./secret-values.js";
 import { LONE_SERVER, readServers } from "./servers.js";
 import { RESHAPED, type Settings } from "./settings.js";
 import { Substitution } from "./substitution.js";
+import { coreKeys } from "./top-level-schema.js";
 import { usageOf } from "./values.js";
 
 export type { Sources };

@@ -1,8 +1,8 @@
 import type { introspectionSchema, issuerSchema } from "./access-schema.js";
 import type { amounts, Limits, times } from "./limits-schema.js";
 import type { ruleSchema } from "./policy-schema.js";
-import type { config, coreKeys } from "./schema.js";
 import type { serverDefaults, serverKeys } from "./server-schema.js";
+import type { config, coreKeys } from "./top-level-schema.js";
 import type { Checked, Written } from "./values.js";
 
 // A key of the schema is a setting of the same name and type. Only those that are reshaped on loading stand here.

@@ -3,7 +3,8 @@ import { quote } from "../../protocol/errors.js";
 import type { Diagnostics, Mistake } from "../diagnostics.js";
 import { check } from "../fields.js";
 import { isRecord, type Located, type Path } from "../located.js";
-import { coreKeys, type Schema } from "../schema.js";
+import type { Schema } from "../schema.js";
+import { coreKeys } from "../top-level-schema.js";
 import {
   isRemote,
   translateEntry,
