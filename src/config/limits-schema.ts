@@ -1,5 +1,4 @@
-import type { OfFeatures } from "./settings.js";
-import { type Checked, count, duration, setting, size } from "./values.js";
+import { count, duration, setting, size } from "./values.js";
 
 export const amounts = {
   requestBytes: setting(size("256MiB").prefault("32MiB"), "The largest request body. At most 256MiB."),
@@ -50,11 +49,4 @@ export const times = {
   ),
   startTimeout: setting(duration().prefault("3m"), "How long a server may take to start."),
   listTimeout: setting(duration().prefault("5s"), "How long a merged list waits for one server."),
-};
-
-type Times = Checked<typeof times & OfFeatures<"timeLimits">>;
-
-/** The name of each time ends in its unit: `listTimeoutMs`. */
-export type Limits = Checked<typeof amounts & OfFeatures<"limits">> & {
-  [Key in keyof Times as `${Key}Ms`]: Times[Key];
 };

@@ -1,5 +1,5 @@
 import type { introspectionSchema, issuerSchema } from "./access-schema.js";
-import type { amounts, Limits, times } from "./limits-schema.js";
+import type { amounts, times } from "./limits-schema.js";
 import type { ruleSchema } from "./policy-schema.js";
 import type { serverDefaults, serverKeys } from "./server-schema.js";
 import type { config, coreKeys } from "./top-level-schema.js";
@@ -22,7 +22,14 @@ type Intersection<Union> = (Union extends unknown ? (each: Union) => void : neve
 type PartOf<Feature, Name extends Part> = Feature extends Record<Name, infer Keys> ? Keys : Record<never, never>;
 
 /** The keys of one part of every feature's declaration. */
-export type OfFeatures<Name extends Part> = Extract<Intersection<PartOf<Declared[keyof Declared], Name>>, object>;
+type OfFeatures<Name extends Part> = Extract<Intersection<PartOf<Declared[keyof Declared], Name>>, object>;
+
+type Times = Checked<typeof times & OfFeatures<"timeLimits">>;
+
+/** The name of each time ends in its unit: `listTimeoutMs`. */
+export type Limits = Checked<typeof amounts & OfFeatures<"limits">> & {
+  [Key in keyof Times as `${Key}Ms`]: Times[Key];
+};
 
 export type CallerClaim = { readonly caller: "subject" } | { readonly caller: "claim"; readonly name: string };
 

@@ -1,5 +1,5 @@
 import type { HopSender } from "../cluster/hop-sender.js";
-import type { Limits } from "../config/limits-schema.js";
+import type { Limits } from "../config/settings.js";
 import type { Gateway } from "../gateway/gateway.js";
 import type { Ask, Call } from "../protocol/call.js";
 import { type ClientRequest, progressTokenIn } from "../protocol/client-message.js";

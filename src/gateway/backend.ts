@@ -1,5 +1,4 @@
-import type { Limits } from "../config/limits-schema.js";
-import type { ServerSettings } from "../config/settings.js";
+import type { Limits, ServerSettings } from "../config/settings.js";
 import { JsonObject, type Member } from "../json/json-object.js";
 import { type Call, withCallerNamed } from "../protocol/call.js";
 import type { Log } from "../protocol/log.js";

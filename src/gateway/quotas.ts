@@ -1,4 +1,4 @@
-import type { Limits } from "../config/limits-schema.js";
+import type { Limits } from "../config/settings.js";
 import type { Observer } from "../protocol/call.js";
 import { GatewayError } from "../protocol/errors.js";
 import type { RequestRecord } from "../protocol/request-record.js";

@@ -1,5 +1,4 @@
-import type { Limits } from "../config/limits-schema.js";
-import type { Settings } from "../config/settings.js";
+import type { Limits, Settings } from "../config/settings.js";
 import type { Call } from "../protocol/call.js";
 import { GatewayError } from "../protocol/errors.js";
 import { DIRECTORY_READ, type Kind } from "../protocol/methods.js";

@@ -1,5 +1,5 @@
 import { LRUCache } from "lru-cache";
-import type { Limits } from "../config/limits-schema.js";
+import type { Limits } from "../config/settings.js";
 import { JsonObject } from "../json/json-object.js";
 import { type Call, ownCall } from "../protocol/call.js";
 import type { Caller } from "../protocol/caller.js";

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import type { ServerResponse } from "node:http";
 import type { Server, Socket } from "node:net";
-import type { Limits } from "../config/limits-schema.js";
+import type { Limits } from "../config/settings.js";
 
 const MOST_STRANGERS_BY_DEFAULT = 4096;
 

@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import type { IncomingMessage, ServerResponse } from "node:http";
-import type { Limits } from "../config/limits-schema.js";
+import type { Limits } from "../config/settings.js";
 import { SESSION_HEADER } from "../edge/legacy/sessions.js";
 import type { Responder } from "../edge/responder.js";
 import type { JsonObject } from "../json/json-object.js";

@@ -3,7 +3,7 @@ import { usesEmbeddedIssuer } from "../auth/issuers/token-verifier.js";
 import type { Authenticator } from "../auth/tokens/authenticator.js";
 import { HOP_PATH } from "../cluster/hop-format.js";
 import type { HopSender } from "../cluster/hop-sender.js";
-import type { Limits } from "../config/limits-schema.js";
+import type { Limits } from "../config/settings.js";
 import { Edge } from "../edge/edge.js";
 import type { Gateway } from "../gateway/gateway.js";
 import { countRefusals } from "../gateway/quotas.js";

@@ -1,5 +1,5 @@
 import type { IncomingMessage } from "node:http";
-import type { Limits } from "../config/limits-schema.js";
+import type { Limits } from "../config/settings.js";
 import { GatewayError } from "../protocol/errors.js";
 import { InFlight } from "../protocol/in-flight.js";
 import type { Log } from "../protocol/log.js";

@@ -1,7 +1,6 @@
 // The seam between the one pool and the ways to reach a server: a process over stdio, or a feature's own.
 
-import type { Limits } from "../config/limits-schema.js";
-import type { ServerSettings } from "../config/settings.js";
+import type { Limits, ServerSettings } from "../config/settings.js";
 import type { Call } from "../protocol/call.js";
 import type { Caller } from "../protocol/caller.js";
 import { GatewayError } from "../protocol/errors.js";

@@ -1,4 +1,4 @@
-import type { Limits } from "../../config/limits-schema.js";
+import type { Limits } from "../../config/settings.js";
 import type { JsonObject } from "../../json/json-object.js";
 import type { Json } from "../../json/json-text.js";
 import type { Call } from "../../protocol/call.js";

@@ -1,4 +1,4 @@
-import type { Limits } from "../../config/limits-schema.js";
+import type { Limits } from "../../config/settings.js";
 import { JsonObject } from "../../json/json-object.js";
 import type { Call } from "../../protocol/call.js";
 import { GatewayError } from "../../protocol/errors.js";

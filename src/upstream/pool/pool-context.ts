@@ -1,5 +1,4 @@
-import type { Limits } from "../../config/limits-schema.js";
-import type { ServerSettings } from "../../config/settings.js";
+import type { Limits, ServerSettings } from "../../config/settings.js";
 import type { Log } from "../../protocol/log.js";
 import type { Health } from "../health.js";
 import type { Interests } from "../interests.js";

@@ -1,6 +1,5 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type { Limits } from "../../config/limits-schema.js";
-import type { ServerSettings } from "../../config/settings.js";
+import type { Limits, ServerSettings } from "../../config/settings.js";
 import { JsonObject } from "../../json/json-object.js";
 import type { Call } from "../../protocol/call.js";
 import type { Caller } from "../../protocol/caller.js";

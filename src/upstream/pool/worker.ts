@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import type { Limits } from "../../config/limits-schema.js";
+import type { Limits } from "../../config/settings.js";
 import type { Call } from "../../protocol/call.js";
 import type { Caller } from "../../protocol/caller.js";
 import { messageOf } from "../../protocol/errors.js";

@@ -1,7 +1,6 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
-import type { Limits } from "../../config/limits-schema.js";
-import type { ServerSettings } from "../../config/settings.js";
+import type { Limits, ServerSettings } from "../../config/settings.js";
 import { findProgram } from "../../platform/programs.js";
 import { quote } from "../../protocol/errors.js";
 import { fillValues } from "../caller-values.js";

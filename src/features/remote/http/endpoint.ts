@@ -1,6 +1,6 @@
 import type { Dispatcher } from "undici";
-import type { Limits } from "../../../config/limits-schema.js";
 import { agentFor } from "../../../config/proxy-agent.js";
+import type { Limits } from "../../../config/settings.js";
 import { BYTES } from "../../../json/json-text.js";
 import type { HttpResponse } from "./response.js";
 
