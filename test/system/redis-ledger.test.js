@@ -69,7 +69,14 @@ test("on Redis, no ended thing is alive and nothing works twice", async () => {
         await eventually(() => expect([...links].every(({ up }) => up)).toBe(true));
       },
       empty: () => client.flushall(),
-      snapshot: () => snapshotOf(client),
+      async snapshot() {
+        const restore = await snapshotOf(client);
+        // As after a restart or a failover, the data names another Redis process than the one that serves it.
+        return async () => {
+          await restore();
+          for (const hash of await client.keys("*:journal")) await client.hset(hash, "server", "another");
+        };
+      },
     };
   };
   await checkModel(makeStore, { runs: 5, steps: 50 });

@@ -6,8 +6,8 @@ import { makeFolder, renameFile } from "../../platform/files.js";
 import { messageOf } from "../../protocol/errors.js";
 import { type Changes, type Journal, LEDGER_VERSION, LedgerError, type News, type Row } from "./journal.js";
 
-/** These hold the file's random id. */
-const HEAD_BYTES = 64;
+/** These hold a line's checksum. */
+const TAIL_BYTES = 32;
 /** The file is rewritten when it has grown to twice its first line, and by this much more. */
 const SLACK_BYTES = 1024 * 1024;
 const POLL_MS = 500;
@@ -42,8 +42,10 @@ export class FileJournal implements Journal {
   #epoch = 1;
   #last: Pick<Line, "seq" | "epoch" | "successor"> | undefined;
   #stamp = "";
-  #head = "";
+  #firstId: string | undefined;
+  /** How far the file has been read, and the last bytes before that, by which it is known again. */
   #offset = 0;
+  #tail = Buffer.alloc(0);
   #rewriteAt = 0;
 
   constructor(home: string) {
@@ -58,7 +60,7 @@ export class FileJournal implements Journal {
       const stamp = stampOf(await stat(this.#file).catch(unless("ENOENT", "ENOTDIR")));
       if (stamp !== this.#stamp) await this.#using(constants.O_RDONLY, (file) => this.#catchUp(file));
     } catch (error) {
-      this.#head = this.#stamp = "";
+      this.#stamp = "";
       throw new LedgerError(`The ledger ${this.#file} cannot be read: ${messageOf(error)}`, { damaged: true });
     }
     const news = { epoch: this.#epoch, whole: !this.#unread, changes: this.#unread ?? new Map(this.#rows) };
@@ -133,11 +135,8 @@ export class FileJournal implements Journal {
   /** Takes in the new lines, and gives the ids of those that count. */
   async #catchUp(file: FileHandle | undefined): Promise<Set<string>> {
     const stats = await file?.stat();
-    const size = stats?.size ?? 0;
-    const head = file ? `:${await readAt(file, 0, HEAD_BYTES)}` : "absent";
-    const replaced = head !== this.#head || size < this.#offset;
-    const start = replaced ? 0 : this.#offset;
-    const { lines, length } = parse(file && size > start ? await readAt(file, start, size - start) : Buffer.alloc(0));
+    const { bytes, replaced } = await this.#unreadBytes(file, stats?.size ?? 0);
+    const { lines, length } = parse(bytes);
     let last = replaced ? undefined : this.#last;
     const counted: Line[] = [];
     for (const line of lines) {
@@ -146,15 +145,20 @@ export class FileJournal implements Journal {
       counted.push(line);
       last = line;
     }
-    if (file && replaced && !counted[0]?.whole) throw damage();
+    const [first] = lines;
+    if (file && replaced && !first?.whole) throw damage();
 
     const known = this.#last;
-    const lost = known && (!last || last.epoch < known.epoch || (last.epoch === known.epoch && last.seq < known.seq));
+    // A rewritten file goes on from the old one. The same file without what was read of it is an older copy.
+    const rewritten =
+      last?.epoch === known?.epoch && (last?.seq ?? 0) >= (known?.seq ?? 0) && first?.id !== this.#firstId;
+    const lost = replaced && known && !rewritten && (last?.epoch ?? 0) <= known.epoch;
     const epoch = Math.max(lost ? Math.max(Date.now(), this.#epoch + 1) : this.#epoch, last?.epoch ?? 0);
-    if (replaced || epoch !== this.#epoch) this.#unread = undefined;
+    if ((replaced && (file || known)) || epoch !== this.#epoch) this.#unread = undefined;
     if (replaced) {
       this.#rows = new Map();
-      this.#rewriteAt = 2 * (lines[0]?.bytes ?? 0) + SLACK_BYTES;
+      this.#rewriteAt = 2 * (first?.bytes ?? 0) + SLACK_BYTES;
+      this.#firstId = first?.id;
     }
     for (const [name, row] of counted.flatMap(({ changes }) => changes)) {
       if (row) this.#rows.set(name, row);
@@ -163,10 +167,19 @@ export class FileJournal implements Journal {
     }
     this.#epoch = epoch;
     this.#stamp = stampOf(stats);
-    this.#head = head;
-    this.#offset = start + length;
+    if (replaced || length > 0) this.#tail = Buffer.from(bytes.subarray(Math.max(length - TAIL_BYTES, 0), length));
+    this.#offset = (replaced ? 0 : this.#offset) + length;
     this.#last = last && { seq: last.seq, epoch: last.epoch, successor: last.successor };
     return new Set(counted.map(({ id }) => id));
+  }
+
+  /** What follows the part that has been read, or all of a file that no longer holds that part. */
+  async #unreadBytes(file: FileHandle | undefined, size: number): Promise<{ bytes: Buffer; replaced: boolean }> {
+    const { length } = this.#tail;
+    const from = this.#offset - length;
+    const bytes = length > 0 ? await readAt(file, from, size - from) : undefined;
+    if (bytes?.subarray(0, length).equals(this.#tail)) return { bytes: bytes.subarray(length), replaced: false };
+    return { bytes: await readAt(file, 0, size), replaced: true };
   }
 
   #nextLine(changes: Line["changes"]): Line {
@@ -240,7 +253,7 @@ function format(line: Line): string {
   return `${json}\t${checksumOf(json)}`;
 }
 
-/** `length` leaves out a last line that is unfinished, since its writer may still be at it. */
+/** `length` ends with the last whole line, since a writer may still be at the next. */
 function parse(bytes: Buffer): { lines: (Line & { bytes: number })[]; length: number } {
   const lines = [];
   let length = 0;
@@ -252,8 +265,10 @@ function parse(bytes: Buffer): { lines: (Line & { bytes: number })[]; length: nu
     const version = Number(/^\{"version":(\d+),/.exec(json)?.[1]);
     if (version > LEDGER_VERSION) throw new Error(`it has format ${version}, from a later release. Upgrade Gatehouse.`);
     if (checksum && checksum !== checksumOf(json)) throw damage();
-    if (checksum) lines.push({ ...JSON.parse(json), bytes: end - start });
-    if (checksum || lineBreak >= 0) length = end;
+    if (checksum) {
+      lines.push({ ...JSON.parse(json), bytes: end - start });
+      length = end;
+    }
     start = end + 1;
   }
   return { lines, length };
@@ -268,7 +283,8 @@ function stampOf(stats: Stats | undefined): string {
   return stats ? `${stats.ino} ${stats.size} ${stats.mtimeMs} ${stats.ctimeMs}` : "absent";
 }
 
-async function readAt(file: FileHandle, position: number, length: number): Promise<Buffer> {
+async function readAt(file: FileHandle | undefined, position: number, length: number): Promise<Buffer> {
+  if (!file || length <= 0) return Buffer.alloc(0);
   const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(length), 0, length, position);
   return buffer.subarray(0, bytesRead);
 }

@@ -12,6 +12,7 @@ function fileStore() {
   let full = false;
   const empty = () => rmSync(file, { force: true });
   return {
+    isFile: true,
     open: () => ({ journal: new FileJournal(home), close() {} }),
     write(write) {
       if (!full) return write();

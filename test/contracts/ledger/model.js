@@ -24,13 +24,13 @@ const params = (fields) => new OAuthParams(String(new URLSearchParams(fields)));
 /** The parts of a gateway that use the ledger. It reads only when it has to, so it is often behind. */
 async function startReplica(store, secrets) {
   const { journal, close } = await store.open();
-  const replica = { losesReply: false };
+  const replica = { repliesLeft: Infinity };
   const ledger = new Ledger(
     {
       read: () => journal.read(),
       async write(changes, seen) {
         const written = await store.write(() => journal.write(changes, seen));
-        if (written && replica.losesReply) throw new LedgerError("The reply was lost.", { uncertain: true });
+        if (written && replica.repliesLeft-- <= 0) throw new LedgerError("The reply was lost.", { uncertain: true });
         return written;
       },
     },
@@ -76,7 +76,7 @@ class World {
   }
 
   async heal() {
-    for (const replica of this.replicas) replica.losesReply = false;
+    for (const replica of this.replicas) replica.repliesLeft = Infinity;
     await this.store.heal();
   }
 
@@ -199,7 +199,7 @@ const STEPS = {
     if (!grant) return;
     await world.settle();
     const form = params({ grant_type: "refresh_token", refresh_token: grant.refreshTokens[0] });
-    replica.losesReply = pick([false, true]);
+    replica.repliesLeft = pick([0, Infinity]);
     await world.end([grant], replica, async () => {
       await expect(replica.login.signIns.grant(form, world.client), "a spent refresh token works").rejects.toThrow(
         OAuthError,
@@ -222,6 +222,18 @@ const STEPS = {
 
   async use(world, replica, pick) {
     for (const thing of [pick(world.oneTime), world.oneTime.at(-1)]) if (thing) await world.useOnce(thing, replica);
+  },
+
+  async useAcrossRollback(world, replica, pick) {
+    await STEPS.approve(world, replica, pick);
+    await STEPS.takeBackup(world);
+    await STEPS.use(world, replica, pick);
+    await STEPS.loseWrites(world, replica, (choices) => choices[0]);
+    await STEPS.use(
+      world,
+      world.replicas.find((other) => other !== replica),
+      pick,
+    );
   },
 
   async revokeId(world, replica, pick) {
@@ -255,8 +267,8 @@ const STEPS = {
   stall: (world) => world.store.stall?.(),
   settle: (world) => world.settle(),
 
-  loseReply(_world, replica) {
-    replica.losesReply = true;
+  loseReply(_world, replica, pick) {
+    replica.repliesLeft = pick([0, 1, 2]);
   },
 
   async takeBackup(world) {
@@ -266,16 +278,18 @@ const STEPS = {
 
   async loseWrites(world, _replica, pick) {
     await world.heal();
+    // Nothing marks an older copy of a file as such, so only a process that had read on can tell. Each follows the file.
+    if (world.store.isFile) for (const { ledger } of world.replicas) await ledger.refresh();
     await (pick([world.restore, world.restore, undefined]) ?? world.store.empty)();
     world.era++;
     world.unsettled = true;
   },
 };
 
-const OFTEN = ["signIn", "refresh", "refresh", "approve", "use", "use", "loseWrites"];
+const OFTEN = ["signIn", "refresh", "refresh", "approve", "use", "loseReply", "loseWrites"];
 
 /**
- * `makeStore` gives `open`, `write` (which wraps each write), `fill`, `stall`, `heal`, `empty`, and `snapshot`, which gives
+ * `makeStore` gives `isFile`, `open`, `write` (which wraps each write), `fill`, `stall`, `heal`, `empty`, and `snapshot`, which gives
  * a function that restores it.
  */
 export async function checkModel(makeStore, { runs, steps }) {

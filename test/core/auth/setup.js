@@ -54,7 +54,7 @@ export function authenticatorForTest(options = {}) {
       (error) => error,
     );
   const outcome = async (token, to) => (await refusal(token, to))?.reason ?? "accepted";
-  return { auth, grants, logged, grant, refusal, outcome };
+  return { auth, grants, ledger, logged, grant, refusal, outcome };
 }
 
 export function mint(request = {}, from = secrets) {

@@ -162,6 +162,8 @@ test("status names a server that cannot start, and reload says how it went", asy
     code: 0,
     stdout: expect.stringMatching(/notes\.\n.*restart: logLevel/),
   });
+  gateway.writeConfig({ mcpServers: { notes } });
+  await owner(gateway, "reload");
   expect((await owner(gateway, "status")).stdout).toMatch(/^ok: All is well\n.*\/mcp\n +notes +ready/);
   gateway.writeConfig("{ broken");
   expect(await owner(gateway, "reload")).toMatchObject({ code: 2, stderr: expect.stringContaining("not reloaded") });
