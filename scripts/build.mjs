@@ -49,7 +49,7 @@ function buildGateway() {
     settings: ["cli/main.ts"],
     terminal: ["owner/terminal.ts"],
     owner: ["cli/owner-commands.ts", "cli/token-command.ts"],
-    offline: ["app/offline.ts"],
+    offline: ["app/offline.ts", ...sources.filter((path) => /^(upstream|log)\//.test(path))],
     gateway: ["app/replica.ts"],
   });
   return buildForNode(["cli/main.ts", "index.ts"], { chunkFileNames: "chunks/[name].js", codeSplitting: { groups } });

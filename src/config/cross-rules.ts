@@ -44,7 +44,10 @@ export function checkCrossRules(settings: Settings, given: Layer, diagnostics: D
     GATEHOUSE_PREVIOUS_SECRET: settings.previousSecret,
   })) {
     if (secret === undefined || Buffer.byteLength(secret) >= SECRET_BYTES) continue;
-    diagnostics.error(name, `A secret needs ${SECRET_BYTES} bytes or more. Make one with: openssl rand -base64 32`);
+    diagnostics.error(
+      name,
+      `A secret needs ${SECRET_BYTES} bytes or more. Make one with: node -p "require('crypto').randomBytes(32).toString('base64')"`,
+    );
   }
   if (given.has("advertiseUrl") && settings.secret === undefined) {
     diagnostics.error(

@@ -18,6 +18,7 @@ export class LineFile {
   /** What a pipe had no room for. */
   #unwritten: Buffer = Buffer.alloc(0);
   #failed = false;
+  #closed = false;
   #timer: NodeJS.Timeout | undefined;
 
   /** Throws if the file cannot be written. Later, `onLost` gets the lines that may not have reached it. */
@@ -32,11 +33,15 @@ export class LineFile {
 
   append(line: string): void {
     this.#lines.push(line);
-    this.#schedule();
+    if (this.#closed) this.close();
+    else this.#schedule();
   }
 
-  /** Writes what is waiting, for the last time. */
-  readonly close = (): void => this.#write(0);
+  /** Writes what is waiting. A line that comes later is written at once. */
+  readonly close = (): void => {
+    this.#closed = true;
+    this.#write(0);
+  };
 
   #schedule(): void {
     if (this.#timer) return;

@@ -79,7 +79,9 @@ function unusedSecret(home: string): string | undefined {
 
 function requireLength(name: string, secret: string | undefined): void {
   if (secret !== undefined && Buffer.byteLength(secret) < SECRET_BYTES) {
-    throw new SetupError(`${name} must hold ${SECRET_BYTES} bytes or more. Make one with: openssl rand -base64 32`);
+    throw new SetupError(
+      `${name} must hold ${SECRET_BYTES} bytes or more. Make one with: node -p "require('crypto').randomBytes(32).toString('base64')"`,
+    );
   }
 }
 

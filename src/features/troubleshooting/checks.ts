@@ -34,18 +34,17 @@ export function checkHome(home: string): Finding[] {
   } catch (error) {
     return problem(`${home} is open to other users.`, messageOf(error));
   }
-  const open = process.platform === "win32" ? [] : openToOthers(home);
-  if (open.length === 0) return [{ topic: "home", text: `${home} is yours alone.` }];
-  return problem(
-    `Other users have rights to ${open.join(", ")}.`,
-    `Take them away with: ${shellCommand(["chmod", "go=", ...open])}`,
-  );
+  // Anything deeper is behind one of these.
+  const open = checkModes("home", [home, ...readdirSync(home).map((name) => join(home, name))]);
+  return open.length > 0 ? open : [{ topic: "home", text: `${home} is yours alone.` }];
 }
 
-/** The home and what lies directly in it. Anything deeper is behind one of those. */
-function openToOthers(home: string): string[] {
-  const paths = [home, ...readdirSync(home).map((name) => join(home, name))];
-  return paths.filter((path) => ((statSync(path, { throwIfNoEntry: false })?.mode ?? 0) & 0o077) !== 0);
+/** Finds nothing on Windows, where modes do nothing. */
+export function checkModes(topic: string, paths: readonly string[]): Finding[] {
+  const open = paths.filter((path) => ((statSync(path, { throwIfNoEntry: false })?.mode ?? 0) & 0o077) !== 0);
+  if (open.length === 0 || process.platform === "win32") return [];
+  const remedy = `Take them away with: ${shellCommand(["chmod", "go=", ...open])}`;
+  return [{ topic, text: `Other users have rights to ${open.join(", ")}.`, remedy }];
 }
 
 export function checkServer(server: ServerSettings): Finding[] {

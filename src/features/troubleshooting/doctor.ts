@@ -7,7 +7,8 @@ import type { Finding } from "../../host/feature.js";
 import type { Cli } from "../../host/host.js";
 import { withProgress } from "../../owner/progress.js";
 import { printLines } from "../../owner/terminal.js";
-import { checkHome, checkNode, checkPort, checkServer } from "./checks.js";
+import { holds } from "../../platform/paths.js";
+import { checkHome, checkModes, checkNode, checkPort, checkServer } from "./checks.js";
 
 export function doctorCommand(cli: Cli): Command {
   const command = new Command("doctor").description("check the setup, and say how to mend each problem");
@@ -38,6 +39,10 @@ async function checkSettings(cli: Cli, sources: Sources): Promise<Finding[]> {
     return [
       { topic: "settings", text: `${settings.configFile ?? "The environment"} has no mistake.` },
       ...notices.map((text) => ({ topic: "settings", text })),
+      ...checkModes(
+        "secrets",
+        settings.secretFiles.filter((file) => holds(settings.home, file)),
+      ),
       ...settings.servers.flatMap(checkServer),
       await checkPort(settings),
       ...(await cli.diagnose(settings)),

@@ -17,7 +17,7 @@ const PRELUDE = `
   import * as gatehouse from "mcp-gatehouse";
   import { modernClient } from ${JSON.stringify(projectPath("test/support/raw-clients.js"))};
   const [secret, ...command] = process.argv.slice(2);
-  const options = { command, secret, port: 0, workers: 1 };
+  const options = { command, secret, port: 0, workers: 1, sandbox: "off" };
   const clientOf = async (gateway) => modernClient(gateway.url, { token: await gateway.token({ subject: "ann" }) });
   const say = (value) => console.log(JSON.stringify(value));
 `;

@@ -1,4 +1,4 @@
-import { chmodSync } from "node:fs";
+import { chmodSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { checkNode } from "../../../src/features/troubleshooting/checks.ts";
@@ -46,11 +46,20 @@ test("each mistake in the file is named with its place", async () => {
   ]);
 });
 
-test.skipIf(process.platform === "win32")("a home that others can open gets the command that mends it", async () => {
-  const home = homeWith({ port: 0, mcpServers: {} });
-  chmodSync(home, 0o755);
-  expect(await doctor(home)).toEqual([1, expect.stringContaining(`chmod go= ${home}`)]);
-});
+test.skipIf(process.platform === "win32")(
+  "a home or a secret that others can open gets the command that mends it",
+  async () => {
+    const home = homeWith({
+      port: 0,
+      sandbox: "off",
+      mcpServers: { notes: { ...fixture(), env: { KEY: `\${file:keys/notes}` } } },
+    });
+    mkdirSync(join(home, "keys"), 0o700);
+    const key = writeConfig("made-up", join(home, "keys/notes"));
+    for (const path of [home, key]) chmodSync(path, 0o755);
+    expect(await doctor(home)).toEqual([1, ...[home, key].map((path) => expect.stringContaining(`chmod go= ${path}`))]);
+  },
+);
 
 test("a Node that is too old is a problem", () => {
   expect(["18.20.4", "20.9.0", "20.18.1", "24.0.0"].map((version) => Boolean(checkNode(version).remedy))).toEqual([
