@@ -12,6 +12,7 @@ const loadYaml = lazyPackage<typeof import("yaml")>("yaml");
 
 /** The parsers, and all that reads their result, call themselves for each level. */
 const MOST_NESTING = 500;
+const BLANK_OR_COMMENT = /^\s*((\/\/|#).*\s*)?$/;
 const TOO_DEEP = `The file is nested more than ${MOST_NESTING} levels deep. Remove the part that is.`;
 const ODD_CHARACTER = "Use plain spaces and straight quotes.";
 const RESERVED = "The name __proto__ is reserved. Choose another.";
@@ -56,6 +57,19 @@ export function readOrReport(file: string, namedAt: Place | undefined, diagnosti
 export function readConfigFile(file: string, diagnostics: Diagnostics): Located | undefined {
   const text = readOrReport(file, undefined, diagnostics);
   return text === undefined ? undefined : parseConfigFile(file, text, diagnostics);
+}
+
+/** For a client's file that may be missing or blank. One that cannot be read is an error, since it may forbid something. */
+export function readIfPresent(file: string, diagnostics: Diagnostics): Located | undefined {
+  try {
+    const text = readText(file);
+    return text.split("\n").every((line) => BLANK_OR_COMMENT.test(line))
+      ? undefined
+      : parseConfigFile(file, text, diagnostics);
+  } catch (error) {
+    const isMissing = ["ENOENT", "ENOTDIR"].includes(Object(Object(error).cause).code);
+    return isMissing ? undefined : void diagnostics.error(undefined, messageOf(error), error);
+  }
 }
 
 export function formatOf(file: string, text: string): "json" | "toml" | "yaml" {

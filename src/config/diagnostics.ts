@@ -59,6 +59,11 @@ export class Diagnostics {
     this.#notices.add(placed(where, message));
   }
 
+  addAll(other: Diagnostics): void {
+    for (const [line, mistake] of other.#errors) this.#errors.set(line, mistake);
+    for (const notice of other.#notices) this.#notices.add(notice);
+  }
+
   toError(): SettingsError {
     const heading = this.#errors.size > 1 ? [`The settings have ${this.#errors.size} errors.`] : [];
     return new SettingsError([...heading, ...this.#errors.keys()].join("\n  "), this.mistakes);

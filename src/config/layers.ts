@@ -1,7 +1,7 @@
-import { existsSync, statSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { companionsOf } from "./clients/places.js";
 import { type Entry, translateFile, translateServers } from "./clients/translate.js";
-import { parseConfigFile, readConfigFile, readOrReport } from "./config-file.js";
+import { parseConfigFile, readIfPresent, readOrReport } from "./config-file.js";
 import type { Diagnostics } from "./diagnostics.js";
 import { check, type ReadContext, strictMembers } from "./fields.js";
 import { absolutePath, formatPath, homeConfigFile, homeOf, Located, type Path } from "./located.js";
@@ -125,7 +125,7 @@ export function readLayers(sources: Sources, context: ReadContext): Layers {
   const own = strictMembers(schema.options, migrate(options.with(flags).members(), context), diagnostics);
   const layers = [own, ...variableLayers(sources, diagnostics).map((layer) => migrate(layer, context))];
   const client = { schema, env, diagnostics, project: process.cwd() };
-  const passed = translateServers(options, [], client)?.map((entry) => migrateEntry(entry, diagnostics));
+  const passed = translateServers(options, [], client)?.map(migrateEntry);
 
   const [named] = valuesOf(layers, "config");
   if (named && check(config, named, diagnostics) === undefined) throw diagnostics.toError();
@@ -137,17 +137,10 @@ export function readLayers(sources: Sources, context: ReadContext): Layers {
   if (!file) throw diagnostics.toError();
 
   const companionFiles = companionsOf(file, client);
-  const companions = readCompanions(companionFiles, diagnostics);
+  const companions = companionFiles.flatMap((each) => readIfPresent(each, diagnostics) ?? []);
   const translated = translateFile(file, migrate(file.members(), context), companions, client);
-  const entries = [...(passed ?? []), ...(translated.entries ?? []).map((entry) => migrateEntry(entry, diagnostics))];
+  const entries = [...(passed ?? []), ...(translated.entries ?? []).map(migrateEntry)];
   return { layers: [...layers, translated.settings], entries, file, companionFiles };
-}
-
-/** One that is there but cannot be read is an error, since it may forbid something. */
-export function readCompanions(files: readonly string[], diagnostics: Diagnostics): Located[] {
-  return files
-    .filter((file) => existsSync(file) && statSync(file).size > 0)
-    .flatMap((file) => readConfigFile(file, diagnostics) ?? []);
 }
 
 /** What each layer says of a key, strongest first. */

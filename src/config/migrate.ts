@@ -34,8 +34,8 @@ export function migrate(given: Members, context: ReadContext): Members {
   return members;
 }
 
-export function migrateEntry(entry: Entry, diagnostics: Diagnostics): Entry {
-  return { ...entry, members: withoutAutoIsolation(entry.members, diagnostics) };
+export function migrateEntry(entry: Entry): Entry {
+  return { ...entry, members: withoutAutoIsolation(entry.members, entry.diagnostics) };
 }
 
 /** The key stays, with no value, so that it still overrides a weaker source that shares the server. */

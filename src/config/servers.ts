@@ -1,8 +1,9 @@
 import { existsSync } from "node:fs";
 import { quote } from "../protocol/errors.js";
 import { sameIssuer } from "./addresses.js";
+import { refuseBuriedGuards } from "./clients/foreign-keys.js";
 import type { Entry } from "./clients/translate.js";
-import type { Diagnostics } from "./diagnostics.js";
+import { Diagnostics } from "./diagnostics.js";
 import type { EntryReading, Reading } from "./feature-settings.js";
 import { type Fields, readFields } from "./fields.js";
 import { type Layers, type Sources, valuesOf } from "./layers.js";
@@ -151,10 +152,11 @@ function readEntry(entry: Entry, shared: Shared, reading: EntryReading): ServerS
   const { name, written, leftOut, isRemote } = entry;
   const { diagnostics, substitution } = reading;
   const remote = isRemote ? shared.schema.remote : undefined;
-  if (readFields({ disabled: serverKeys.disabled }, entry.members, reading).disabled) return undefined;
-  const why = leftOut?.why ?? remote?.whySkipped(shared.settings, reading);
-  if (why)
-    return void diagnostics.notice(leftOut?.where ?? written, `Skipped, so ${quote(name)} is not served: ${why}`);
+  const { disabled } = readFields({ disabled: serverKeys.disabled }, entry.members, reading);
+  const why = disabled ? undefined : (leftOut?.why ?? remote?.whySkipped(shared.settings, reading));
+  if (why) diagnostics.notice(leftOut?.where ?? written, `Skipped, so ${quote(name)} is not served: ${why}`);
+  if (disabled || why) return void refuseBuriedGuards(written, diagnostics);
+  diagnostics.addAll(entry.diagnostics);
   if (!/^[^\p{Cc}\p{Cs}]+$/u.test(name) || /^\.\.?$/.test(name))
     diagnostics.error(written, "This name cannot stand in a URL. Give the server another.");
   const common = readCommon(name, shared, reading);
@@ -184,7 +186,7 @@ function loneEntry([command = "", ...args]: readonly string[]): Entry {
     isRemote: false,
     project: undefined,
     leftOut: undefined,
-    mistakes: [],
+    diagnostics: new Diagnostics(),
   };
 }
 

@@ -9,6 +9,14 @@ type Fields = Record<string, unknown>;
 
 const URL_KEYS = ["url", "serverUrl", "httpUrl", "tcp"];
 const REMOTE_TYPE = /^(https?|sse|ws|websocket|remote|streamable[-_]?http)$/i;
+/** Our names for the members of `oauth`, by those of Cursor, Codex and opencode. */
+const OAUTH_KEYS = new Map([
+  ["CLIENT_ID", "clientId"],
+  ["CLIENT_SECRET", "clientSecret"],
+  ["client_id", "clientId"],
+  ["callback_port", "callbackPort"],
+  ["scope", "scopes"],
+]);
 /** Programs that count `timeout` in seconds allow up to an hour. */
 const MOST_SECONDS = 3600;
 
@@ -24,7 +32,7 @@ export function withFolders<Value>(value: Value, origin: Origin): Value {
     ["extensionPath", pluginOf(origin)],
   ]);
   return mapText(value, (text) =>
-    text.replace(/(?<!\$)\$\{(\w+)\}/g, (whole, name) =>
+    text.replace(/(?<!\$)\$\{(\w+)(?::-[^{}]*)?\}/g, (whole, name) =>
       folders.get(name) ? asWritten(folders.get(name) ?? "") : whole,
     ),
   );
@@ -33,7 +41,7 @@ export function withFolders<Value>(value: Value, origin: Origin): Value {
 /** Gemini CLI fills in `$NAME` everywhere, and leaves it as written if the variable is not set. */
 export function withBareVariables<Value>(value: Value, fill: (name: string) => string | undefined): Value {
   return mapText(value, (text) =>
-    text.replace(/\$\{[^{}]*\}|\$([A-Za-z_]\w*)/g, (whole, name) => (name && fill(name)) ?? whole),
+    text.replace(/\$\{[^{}]*\}|(?<!\$)\$([A-Za-z_]\w*)/g, (whole, name) => (name && fill(name)) ?? whole),
   );
 }
 
@@ -53,7 +61,11 @@ function fromOpencode(given: Fields): Fields {
       .replace(/(?<!\$)\{file:([^{}]+)\}/g, (_, path) => `\${file:${path}}`),
   );
   const [program, ...words] = [command ?? [], args ?? []].flat();
-  return program === undefined ? rest : { command: program, args: words, env: environment, ...rest };
+  // These cannot be empty, so an unset variable in them stops the server.
+  const needed = mapText({ command: program, url: rest.url, oauth: rest.oauth }, (text) =>
+    text.replace(/^(\$\{env:\w+):-\}/, "$1}"),
+  );
+  return { ...rest, ...needed, ...(program !== undefined && { args: words, env: rest.env ?? environment }) };
 }
 
 function fromCodex(given: Fields, gateways: NodeJS.ProcessEnv): Fields {
@@ -118,9 +130,20 @@ export function isRemote(entry: Fields): boolean {
   return entry.command === undefined && URL_KEYS.some((key) => entry[key] !== undefined);
 }
 
+/** Cursor writes `auth` for `oauth`, Codex has `scopes` beside it, and opencode may write `false`. */
+function translateOauth({ auth, scopes, ...entry }: Fields): Fields {
+  const cursors = isRecord(auth) && ("CLIENT_ID" in auth || "scopes" in auth) ? auth : undefined;
+  const members = Object.entries({ scopes, ...cursors, ...(isRecord(entry.oauth) && entry.oauth) })
+    .filter(([, value]) => (value ?? "") !== "")
+    .map(([key, value]) => [OAUTH_KEYS.get(key) ?? key, value]);
+  const oauth = members.length > 0 ? Object.fromEntries(members) : undefined;
+  return { ...entry, auth: cursors ? undefined : auth, oauth };
+}
+
 export function translateRemote(given: Fields): Fields {
   // `requestOptions` and `apiKey` are Continue's.
-  const { httpUrl, serverUrl, url, transport, transportType, requestOptions, apiKey, env, ...rest } = given;
+  const { httpUrl, serverUrl, url, transport, transportType, requestOptions, apiKey, env, ...rest } =
+    translateOauth(given);
   const others = {
     ...Object(Object(requestOptions).headers),
     ...(apiKey ? { Authorization: `Bearer ${apiKey}` } : {}),
@@ -139,13 +162,18 @@ export function whyUnusable({ path: [list] }: Located, entry: Fields): string | 
   const types = [entry.type, entry.transport, entry.transportType].map((type) => String(type).toLowerCase());
   if (types.includes("sse") && entry.httpUrl === undefined && isRemote(entry))
     return 'this remote server speaks HTTP+SSE, which is deprecated. If it has a Streamable HTTP endpoint too, write that with "type": "http".';
-  if (types.includes("ws") || types.includes("websocket") || "tcp" in entry || /^wss?:/i.test(String(entry.url)))
+  if (
+    types.includes("ws") ||
+    types.includes("websocket") ||
+    entry.tcp !== undefined ||
+    /^wss?:/i.test(String(entry.url))
+  )
     return "this remote server speaks WebSocket, which is no transport of MCP's.";
   if (entry.command !== undefined || isRemote(entry)) return undefined;
   if (list === "context_servers") return 'a Zed extension starts this server. To serve it, give it a "command".';
   if (list === "extensions") return "this extension is a part of Goose, and no program of its own.";
   if ("uses" in entry) return "Continue fetches this entry from its hub. To serve it, write its command here.";
-  return list === "mcp" && Object.keys(entry).every((key) => key === "enabled")
+  return list === "mcp" && Object.values(entry).every((value) => value === undefined)
     ? "another file defines this server."
     : undefined;
 }

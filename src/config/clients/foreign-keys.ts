@@ -21,9 +21,12 @@ function shapeOf(level: Level, schema: Schema): Shape {
 
 /** Keys of other programs that are close enough to ours to pass for a slip. */
 const LOOKALIKES: Readonly<Record<Level, readonly string[]>> = {
-  top: ["oauth", "ide"],
-  server: ["oauth", "source", "settings", "remote", "version", "dev", "comment", "_comment", "comments"],
-  remote: ["auth", "scopes", "environment"],
+  top: ["oauth", "ide", "maxResults"],
+  server: [
+    ...["oauth", "source", "settings", "remote", "version", "dev", "comment", "_comment", "comments"],
+    ...["maxResults", "max_results", "client_name", "notify"],
+  ],
+  remote: ["auth", "oauth2", "serverId", "environment"],
 };
 
 /** Words that people reach for, and the key that does the job. */

@@ -1,5 +1,6 @@
 import { homedir } from "node:os";
 import { basename, dirname, join } from "node:path";
+import { sameFile } from "../../platform/paths.js";
 import type { Located, Origin } from "../located.js";
 
 // What the path of a client's file says: its project, and the other files that belong with it.
@@ -17,13 +18,13 @@ const PROFILE_FOLDER =
 export function projectOf({ folder, file = "" }: Origin): string | undefined {
   const isProjects = CLIENT_FOLDER.test(folder) || (PROJECT_FILE.test(basename(file)) && !PROFILE_FOLDER.test(folder));
   const project = folder.replace(CLIENT_FOLDER, "");
-  return isProjects && project !== homedir() ? project : undefined;
+  return isProjects && !sameFile(project, homedir()) ? project : undefined;
 }
 
 /** What `${workspaceFolder}` is. In a user's own file it is whichever project is open, which a gateway cannot know. */
 export function workspaceOf(origin: Origin): string | undefined {
   const { folder } = origin;
-  const isUsers = CLIENT_FOLDER.test(folder) || PROFILE_FOLDER.test(folder) || folder === homedir();
+  const isUsers = CLIENT_FOLDER.test(folder) || PROFILE_FOLDER.test(folder) || sameFile(folder, homedir());
   return projectOf(origin) ?? (isUsers ? undefined : folder);
 }
 
@@ -46,7 +47,7 @@ export function companionsOf(file: Located, { env, project }: { env: NodeJS.Proc
   if (basename(path) === ".mcp.json") return claudes(join(folder, ".claude"));
   if (basename(path) === ".claude.json") {
     const inProject = file.at("projects", project, "mcpServers").members().size > 0;
-    const own = folder === env.CLAUDE_CONFIG_DIR ? folder : join(folder, ".claude");
+    const own = env.CLAUDE_CONFIG_DIR && sameFile(folder, env.CLAUDE_CONFIG_DIR) ? folder : join(folder, ".claude");
     return [...claudes(own), ...(inProject ? claudes(join(project, ".claude")) : [])];
   }
   return basename(path) === "config.yaml" && file.members().has("extensions") ? [join(folder, "permission.yaml")] : [];

@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import { quote } from "../../protocol/errors.js";
-import type { Diagnostics, Mistake } from "../diagnostics.js";
+import { Diagnostics } from "../diagnostics.js";
 import { check } from "../fields.js";
 import { isRecord, type Located, type Path } from "../located.js";
 import type { Schema } from "../schema.js";
@@ -14,7 +14,7 @@ import {
   withFolders,
   withTimeoutUnit,
 } from "./entries.js";
-import { ownMembers, ownSettings, refuseBuriedGuards } from "./foreign-keys.js";
+import { ownMembers, ownSettings } from "./foreign-keys.js";
 import { isGeminis, projectOf } from "./places.js";
 import { Restrictions } from "./restrictions.js";
 
@@ -42,9 +42,11 @@ export interface Entry {
   readonly project: string | undefined;
   /** Why it must not or cannot be served. */
   readonly leftOut: { readonly where: Located; readonly why: string } | undefined;
-  /** Those of the diagnostics that its translation has found. */
-  readonly mistakes: readonly Mistake[];
+  /** What its translation has found. That counts only if it is served, since any program's keys may stand in it. */
+  readonly diagnostics: Diagnostics;
 }
+
+const OWN_LISTS: readonly unknown[] = ["mcpServers", "servers"];
 
 /** Lists that only a client's own settings have. */
 const CLIENT_LISTS: readonly Path[] = [
@@ -57,8 +59,8 @@ const CLIENT_LISTS: readonly Path[] = [
   ["experimental", "modelContextProtocolServers"], // Continue
 ];
 
-/** Files in which `mcpServers` is one of a client's many settings. */
-const SETTINGS_FILE = /^(\.claude|settings(\.local)?|plugin|gemini-extension)\.json$/;
+/** Files that hold a client's many settings, whichever list of servers they have. */
+const SETTINGS_FILE = /^(\.claude|settings(\.local)?|plugin|gemini-extension|opencode)\.jsonc?$/;
 
 const isEntry = (value: unknown): boolean =>
   isRecord(value) && ["command", "cmd", "url", "type"].some((key) => key in value);
@@ -95,8 +97,8 @@ function entriesOf(list: Located, diagnostics: Diagnostics): [string, Located][]
 }
 
 function translateServer(name: string, written: Located, forbidding: readonly Located[], context: Translation): Entry {
-  const { schema, diagnostics } = context;
-  const earlier = diagnostics.mistakes.length;
+  const { schema } = context;
+  const diagnostics = new Diagnostics();
   const restrictions = new Restrictions(name, diagnostics);
   for (const file of forbidding) restrictions.readFile(file, written);
   const restricted = restrictions.applyTo(written.with(translateEntry(written, context.env)));
@@ -106,20 +108,13 @@ function translateServer(name: string, written: Located, forbidding: readonly Lo
   const leftOut = restrictions.leftOut ?? (why === undefined ? undefined : { where: written, why });
   if (remote) entry = translateRemote(entry);
   const project = written.path[0] === "projects" ? context.project : projectOf(written.origin);
-  const described = { name, written, isRemote: remote, project, leftOut };
-
-  // Its keys may be any program's, and nothing will read them.
-  if (leftOut || entry.disabled === true) {
-    refuseBuriedGuards(written, diagnostics);
-    return { ...described, members: written.with(entry).members(), mistakes: diagnostics.mistakes.slice(earlier) };
-  }
   if (typeof entry.timeout === "number") {
     const { timeout, notice } = withTimeoutUnit(entry.timeout);
     diagnostics.notice(written.at("timeout"), notice);
     entry = { ...entry, timeout };
   }
   const members = ownMembers(written.with(entry).members(), remote ? "remote" : "server", schema, diagnostics);
-  return { ...described, members, mistakes: diagnostics.mistakes.slice(earlier) };
+  return { name, written, members, isRemote: remote, project, leftOut, diagnostics };
 }
 
 /** An entry that needs a feature which this build does not have. */
@@ -145,9 +140,11 @@ export function translateServers(
     if (!isRecord(entry.value))
       diagnostics.error(entry, 'Write a server as an object, such as { "command": "npx", "args": ["some-server"] }.');
     // In Claude Code, a project's server takes the place of the user's.
-    else if (earlier && entry.path[0] !== "projects")
+    else if (!earlier || entry.path[0] === "projects") entries.set(name, entry);
+    else if (OWN_LISTS.includes(entry.path[0]))
       diagnostics.error(entry, `${earlier.place} has the same name. Rename or remove one.`);
-    else entries.set(name, entry);
+    // A file that several clients read names each server once for each of them.
+    else diagnostics.notice(entry, `Skipped: ${earlier.place} has the same name.`);
   }
   return lists.length > 0
     ? [...entries].map(([name, entry]) => translateServer(name, entry, forbidding, context))
@@ -163,8 +160,7 @@ export function translateFile(
 ): { settings: Members; entries: Entry[] | undefined } {
   const { schema, diagnostics } = context;
   const lists = listsOf(file, context.project);
-  const isOurList = ({ path, value }: Located): boolean =>
-    /^(mcpServers|servers)$/.test(path.join()) && !Array.isArray(value);
+  const isOurList = ({ path, value }: Located): boolean => OWN_LISTS.includes(path[0]) && !Array.isArray(value);
   const isClients = SETTINGS_FILE.test(basename(file.origin.file ?? "")) || !lists.every(isOurList);
   const version = isClients ? undefined : members.get("version");
   if (version && check(coreKeys.version, version, diagnostics) === undefined) throw diagnostics.toError();

@@ -15,7 +15,8 @@ const declared = {
         "Write an http or https URL, such as https://ntfy.sh/ and a topic that nobody can guess.",
       ).optional(),
       "POST a sentence to this URL when a call waits, a client signs in or the gateway fails. The URL is a secret.",
-      { flag: "<url>", reload: true },
+      // In Codex's file this is a program and its arguments.
+      { flag: "<url>", reload: true, isOurs: (value) => typeof value === "string" },
     ),
   },
 };

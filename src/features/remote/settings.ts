@@ -3,7 +3,6 @@ import { trustedUrl } from "../../config/access-schema.js";
 import { isLoopback, readIssuerUrl, readWebUrl } from "../../config/addresses.js";
 import type { EntryReading, FeatureSettings } from "../../config/feature-settings.js";
 import { check, readFields } from "../../config/fields.js";
-import { isRecord } from "../../config/located.js";
 import { issuerFor } from "../../config/servers.js";
 import type { EnvPart, ServerSettings, Settings } from "../../config/settings.js";
 import {
@@ -181,11 +180,10 @@ function readRemote(server: ServerSettings, gateway: Settings, reading: EntryRea
   };
 }
 
-/** Clients write this too, with members of their own, or as true or false. */
+/** Clients write this too, with members of their own. */
 function readOauth(reading: EntryReading): RemoteSettings["oauth"] {
   const given = reading.given.get("oauth");
-  if (!given || typeof given.value === "boolean" || given.value === null) return undefined;
-  if (!isRecord(given.value)) return check(oauthSchema, given, reading.diagnostics);
+  if (!given) return undefined;
   for (const [key, member] of given.members())
     if (!Object.hasOwn(oauthSchema.shape, key))
       reading.diagnostics.notice(

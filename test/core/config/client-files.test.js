@@ -1,6 +1,7 @@
+import { symlinkSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { folder, lacks, load, oneServer, ref, refusal, write } from "./load.js";
 
 const LAUNCH = { command: "server", args: ["-v"], env: { KEY: "value" } };
@@ -27,7 +28,7 @@ describe("each client's file gives the same server", () => {
     [
       "Codex",
       "config.toml",
-      '\uFEFFmodel = "m"\r\n[mcp_servers.a] # mine\r\ncommand = "server"\r\nargs = ["-v",]\r\nstartup_timeout_sec = 20\r\n[mcp_servers.a.env]\r\nKEY = \'value\'\r\n',
+      '\uFEFFmodel = "m"\r\nnotify = ["say", "done"]\r\n[mcp_servers.a] # mine\r\ncommand = "server"\r\nargs = ["-v",]\r\nstartup_timeout_sec = 20\r\n[mcp_servers.a.env]\r\nKEY = \'value\'\r\n',
     ],
     [
       "opencode",
@@ -111,6 +112,77 @@ test("every list of a file is served, and in Claude Code's a project's server re
   const file = oneServer({}, { projects });
   expect(served({ file })).toMatchObject([{ name: "a", command: "x", cwd: process.cwd() }]);
   expect(said({ file })).toContain('Skipped: "c"');
+});
+
+test("a server that a file names for two clients is served once", () => {
+  const file = oneServer({}, { context_servers: { a: X } });
+  expect([served({ file }), said({ file })]).toMatchObject([
+    [{ command: "server" }],
+    expect.stringContaining("same name"),
+  ]);
+  expect(refusal({ file: oneServer({}, { servers: { a: X } }) })).toContain("same name");
+});
+
+test("the keys of an entry that is not served are not judged, but a policy in it is still found", () => {
+  const far = { url: "https://far.example/mcp", header: {}, port: 443 };
+  const mcpServers = { a: { ...X, maxResults: 5 }, far, off: { ...X, disabled: ref("OFF"), arg: [] } };
+  const env = { OFF: "yes" };
+  expect(names({ file: { mcpServers }, env })).toEqual(["a"]);
+  expect(refusal({ file: { mcpServers }, env, flags: { remoteServers: true } })).toContain('Did you mean "headers"?');
+  expect(refusal({ file: { mcpServers: { far: { ...far, policy: [] } } } })).toContain("belongs at the top level");
+});
+
+test("opencode's file may have no server, or only one that another file defines", () => {
+  const file = { logLevel: "DEBUG", server: { port: 1 } };
+  expect(names({ name: "opencode.json", file })).toEqual([]);
+  expect(names(opencode({ mcp: { a: { command: ["x"] }, b: { enabled: true } } }))).toEqual(["a"]);
+});
+
+describe("a remote server's OAuth client", () => {
+  const url = "https://far.example/mcp";
+  const flags = { remoteServers: true };
+
+  test.each([
+    [
+      "Cursor",
+      {
+        file: {
+          mcpServers: { a: { url, auth: { CLIENT_ID: "id", CLIENT_SECRET: ref("env:S"), scopes: ["r", "w"] } } },
+        },
+      },
+      { clientSecret: "s" },
+    ],
+    [
+      "Codex",
+      {
+        name: "config.toml",
+        file: `[mcp_servers.a]\nurl = "${url}"\nscopes = ["r", "w"]\noauth = { client_id = "id", callback_port = 5555 }`,
+      },
+      { callbackPort: 5555 },
+    ],
+    [
+      "opencode",
+      {
+        file: { mcp: { a: { type: "remote", url, oauth: { clientId: "id", clientSecret: "{env:S}", scope: "r w" } } } },
+      },
+      { clientSecret: "s" },
+    ],
+    [
+      "a form with blanks",
+      {
+        file: { mcpServers: { a: { url, oauth: { clientId: "id", clientSecret: "", issuer: null, scopes: "r w" } } } },
+      },
+      {},
+    ],
+  ])("is read as %s writes it", (_, sources, more) => {
+    const { settings, notices } = load({ ...sources, flags, env: { S: "s" } });
+    expect([settings.servers[0].remote.oauth, notices]).toEqual([{ clientId: "id", scopes: ["r", "w"], ...more }, []]);
+  });
+
+  test("stops its server alone if opencode's variable for it is not set", () => {
+    const file = { mcp: { a: { type: "remote", url, oauth: { clientId: "{env:UNSET}" } } } };
+    expect(lacks({ file, flags })).toContain("UNSET");
+  });
 });
 
 test("a policy in a client's file counts, and a slip for it is refused", () => {
@@ -230,10 +302,10 @@ describe("restrictions", () => {
 test.each(["plugin/.mcp.json", "plugin/.claude-plugin/plugin.json", "plugin/gemini-extension.json"])(
   "in %s, the plugin's folder is known",
   (name) => {
-    const args = [ref("CLAUDE_PLUGIN_ROOT"), `${ref("extensionPath")}${ref("/")}a`];
+    const args = [ref("CLAUDE_PLUGIN_ROOT"), ref("CLAUDE_PLUGIN_ROOT:-."), `${ref("extensionPath")}${ref("/")}a`];
     const version = name.endsWith(".mcp.json") ? undefined : "2.1.0";
     const [server] = served({ name, file: oneServer({ args }, { version }) });
-    expect(server.args).toEqual([join(folder, "plugin"), join(folder, "plugin/a")]);
+    expect(server.args).toEqual([join(folder, "plugin"), join(folder, "plugin"), join(folder, "plugin/a")]);
   },
 );
 
@@ -241,7 +313,7 @@ test("Gemini's $NAME is filled in, in its files alone, and one that a variable n
   const env = { HOST: "db", TOOL: "w", OFF: "b" };
   const entry = {
     args: ["$HOST/$HOST", "$1 $UNSET"],
-    env: { URL: "x://$HOST", WORD: "pa$word" },
+    env: { URL: "x://$HOST", WORD: "pa$word", LOUD: "PA$$WORD" },
     excludeTools: ["$TOOL"],
   };
   const file = {
@@ -249,7 +321,11 @@ test("Gemini's $NAME is filled in, in its files alone, and one that a variable n
     mcp: { excluded: ["$OFF"] },
   };
   expect(served({ name: ".gemini/settings.json", file, env })).toMatchObject([
-    { args: ["db/db", "$1 $UNSET"], env: { URL: ["x://db"], WORD: ["pa$word"] }, excludeTools: ["w"] },
+    {
+      args: ["db/db", "$1 $UNSET"],
+      env: { URL: ["x://db"], WORD: ["pa$word"], LOUD: ["PA$$WORD"] },
+      excludeTools: ["w"],
+    },
     { name: "c", lacks: expect.stringContaining("UNSET") },
   ]);
   expect(served({ name: ".cursor/mcp.json", file, env })[0].args).toEqual(entry.args);
@@ -292,6 +368,14 @@ describe("a project's .mcp.json", () => {
   test("is refused if those settings cannot be read", () => {
     write("claude/.claude/settings.local.json", '{ "permissions": ');
     expect(refusal(sources)).toMatch(/settings\.local\.json:1:\d+: This is not valid JSON/);
+    write("loop/.mcp.json", {});
+    symlinkSync(".claude", join(folder, "loop/.claude"));
+    expect(refusal({ ...sources, name: "loop/.mcp.json" })).toMatch(/Cannot read .*settings\.json/);
+  });
+
+  test.each(["", "\uFEFF\r\n", "// Nothing yet\r\n"])("is served if those settings are only %j", (blank) => {
+    write("blank/.claude/settings.json", blank);
+    expect(names({ ...sources, name: "blank/.mcp.json" })).toEqual(["a", "b"]);
   });
 
   test.each([
@@ -308,6 +392,14 @@ describe("a project's .mcp.json", () => {
 });
 
 describe("the workspace", () => {
+  test("is never the home folder, however that is spelt", () => {
+    symlinkSync(join(write("ann/.cursor/mcp.json", {}), "../.."), join(folder, "link"));
+    vi.stubEnv("HOME", join(folder, "link"));
+    onTestFinished(() => vi.unstubAllEnvs());
+    const file = oneServer({ args: [ref("workspaceFolder")] });
+    expect(lacks({ name: "ann/.cursor/mcp.json", file })).toContain("has no meaning");
+  });
+
   test.each([".vscode", ".cursor", ".gemini"])(
     "a path that is not beside a file in %s starts from the project",
     (editor) => {

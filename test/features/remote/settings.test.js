@@ -14,10 +14,7 @@ const ownFile = ref(`file:keys/${ref("caller.subject")}.txt`);
 
 test.each([
   ["Claude Code", { mcpServers: { far: { type: "http", url, headers: { Authorization: `Bearer ${ref("KEY")}` } } } }],
-  [
-    "Cursor",
-    { mcpServers: { far: { url, auth: { CLIENT_ID: "a" }, headers: { authorization: `Bearer ${ref("env:KEY")}` } } } },
-  ],
+  ["Cursor", { mcpServers: { far: { url, headers: { authorization: `Bearer ${ref("env:KEY")}` } } } }],
   ["Windsurf", { mcpServers: { far: { serverUrl: url, headers: { Authorization: "Bearer k", Accept: "*/*" } } } }],
   ["Gemini CLI", { mcpServers: { far: { httpUrl: url, timeout: 5000, headers: { Authorization: "Bearer k" } } } }],
   [
@@ -56,7 +53,8 @@ oauth_resource = "${url}"
 `;
   const [server] = load({ file, name: "config.toml", flags, env }).settings.servers;
   expect(server).toMatchObject({ timeoutMs: 90_000, includeTools: ["find"] });
-  expect(server.remote).toEqual({ url, headers: { authorization: ["Bearer k"], "x-region": ["eu"], "x-set": ["k"] } });
+  const all = { authorization: ["Bearer k"], "x-region": ["eu"], "x-set": ["k"] };
+  expect(server.remote).toEqual({ url, headers: all, oauth: { scopes: ["read"] } });
 });
 
 test("of a client's oauth, our members are read and each of the others gets a notice", () => {

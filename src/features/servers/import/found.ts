@@ -1,8 +1,7 @@
 import { companionsOf } from "../../../config/clients/places.js";
 import { type Entry, translateServers } from "../../../config/clients/translate.js";
-import { readConfigFile } from "../../../config/config-file.js";
+import { readConfigFile, readIfPresent } from "../../../config/config-file.js";
 import { Diagnostics } from "../../../config/diagnostics.js";
-import { readCompanions } from "../../../config/layers.js";
 import { absolutePath, isRecord, type Located, mapText } from "../../../config/located.js";
 import type { Schema } from "../../../config/schema.js";
 import { isSecretName } from "../../../config/secret-values.js";
@@ -43,7 +42,7 @@ export function findServers({ client, path }: ClientFile, schema: Schema): Found
   const projects = [...file.at("projects").members()].filter(([, each]) => each.at("mcpServers").members().size > 0);
   return ["", ...projects.map(([folder]) => folder)].flatMap((project) => {
     const context = { schema, env: process.env, project, diagnostics: new Diagnostics() };
-    const companions = readCompanions(companionsOf(file, context), diagnostics);
+    const companions = companionsOf(file, context).flatMap((each) => readIfPresent(each, diagnostics) ?? []);
     if (diagnostics.failed) throw diagnostics.toError();
     const entries = translateServers(file, companions, context) ?? [];
     if (entries.length === 0 && context.diagnostics.failed) throw context.diagnostics.toError();
@@ -79,16 +78,18 @@ export function standalone({ members, project, written, isRemote }: Entry): Fiel
 }
 
 function describe(entry: Entry, file: Located, client: string): Found {
-  const { disabled, ...fields } = standalone(entry);
+  const { disabled: written = false, ...fields } = standalone(entry);
+  const disabled = toggle.safeParse(written).data !== false;
+  const mistake = disabled ? undefined : entry.diagnostics.mistakes[0]?.message;
   const text = JSON.stringify(fields);
   return {
     name: entry.name,
     clients: [client],
     fields,
     isRemote: entry.isRemote,
-    disabled: disabled !== undefined && toggle.safeParse(disabled).data !== false,
+    disabled,
     inputs: [...text.matchAll(INPUT)].map(([placeholder, id, name]) => inputOf(placeholder, id ?? name ?? "", file)),
-    leftOut: entry.leftOut?.why ?? entry.mistakes[0]?.message ?? whyBound(fields, text, file),
+    leftOut: entry.leftOut?.why ?? mistake ?? whyBound(fields, text, file),
   };
 }
 
