@@ -83,7 +83,7 @@ test("arguments are shown whole and as text, to the owner alone, and the keyboar
   expect(await viewer.page.content()).not.toMatch(/1234567890123|Approve once|Revoke/);
   expect(viewer.trouble).toEqual([]);
 
-  const forAnHour = page.getByRole("button", { name: "for 1 hour" }).first();
+  const forAnHour = page.getByRole("button", { name: "for 1 h" }).first();
   await forAnHour.focus();
   const second = client.openCall("notes__echo", { text: "second" });
   await shows("#approvals", "second");

@@ -67,8 +67,9 @@ export class PaletteSurvey {
   }
 
   #whyNotAsk(backend: Backend): string | undefined {
-    const { separate, personal, state } = backend.upstream;
-    if (personal || (separate && backend.personal))
+    const { separate, personal, profile, state } = backend.upstream;
+    // Other servers with a process for each caller are listed by the spare, or from a copy.
+    if (personal || (separate && (backend.settings.forwardCaller || profile?.dialect === "nexus")))
       return "It must know who is asking, so it is not asked. `gatehouse check` measures it.";
     if (this.#crashesOnList(backend))
       return "It crashed when asked for its tools, so it is not asked again until it has listed them for a client.";

@@ -18,7 +18,7 @@ describe("with a palette", () => {
     const mcpServers = {
       a: { ...servers.a, workers: 1 },
       asleep: { ...servers.asleep, lazy: true },
-      own: { ...servers.own, isolation: "principal" },
+      own: { ...servers.own, isolation: "principal", forwardCaller: true },
     };
     gateway = await startGateway({ config: { mcpServers }, flags: ADMIN_FLAGS });
     [token, client] = await Promise.all([adminToken(gateway), gateway.client()]);
@@ -34,8 +34,8 @@ describe("with a palette", () => {
       Math.ceil(JSON.stringify({ name: `a__${name}`, description, inputSchema }).length / 4),
     );
     expect(asleep).toEqual({ server: "asleep", note: expect.stringContaining("no worker") });
-    expect(own).toEqual({ server: "own", note: expect.stringContaining("workers of their own") });
-    expect([...servers.asleep.starts(), ...servers.own.starts()]).toEqual([]);
+    expect(own).toEqual({ server: "own", note: expect.stringContaining("who is asking") });
+    expect([...servers.asleep.starts(), ...servers.own.received({ method: "tools/list" })]).toEqual([]);
   });
 
   test("the data opens only to a live admin token of this secret", async () => {
@@ -86,12 +86,13 @@ describe("with a palette", () => {
 
     const { calls, problems, servers, timeline } = await data("status");
     const problem = (reason) => problems.find(({ latest }) => latest[0].reason === reason);
-    expect(calls.map(({ requestId }) => requestId)).toEqual(ids.slice(0, 50));
+    expect(calls[0].requestId).toBe(crash.headers["x-request-id"]);
+    expect((await data(`calls?filter=${ids.at(-1)}`))[0]).toMatchObject({ requestId: ids.at(-1), outcome: "refused" });
     expect(problem("token_missing")).toMatchObject({ count: 60, serious: false });
     expect(problem("worker_crashed")).toMatchObject({ count: 1, serious: true });
     const [{ cause, remedy, requestId }] = problem("worker_crashed").latest;
     expect([`${cause} ${remedy}`, requestId]).toEqual([crash.error.message, crash.headers["x-request-id"]]);
-    expect(servers[0].stderr).toContain("out of cheese");
+    expect(JSON.stringify(servers)).not.toContain("out of cheese");
     const plotted = timeline.reduce((sum, point) => sum + point.calls, 0);
     expect(plotted).toBe((await scrape(gateway)).value("calls_total"));
   });

@@ -51,14 +51,15 @@ test("the palette follows a server that recovers, and does not ask one again tha
 });
 
 test("the context figures leave out hidden tools, also of a server with a process for each caller", async () => {
-  const notes = { ...fixture("modern", { tool: ["echo", "add"] }), excludeTools: ["add"] };
+  const server = fixture("modern", { tool: ["echo", "add"] });
+  const notes = { ...server, excludeTools: ["add"] };
   const own = await startGateway({
     config: { mcpServers: { notes } },
     flags: [...ADMIN_FLAGS, "--isolation", "principal"],
   });
   await (await own.client()).call("notes__echo");
   const { servers } = (await adminGet(own, "/api/palette", adminTokenOf(own))).json;
-  expect([servers[0].tools.map(({ name }) => name), notes.starts().length]).toEqual([["notes__echo"], 1]);
+  expect([servers[0].tools.map(({ name }) => name), server.starts().length]).toEqual([["notes__echo"], 1]);
 });
 
 test("a token that only looks sees neither stderr nor the mistake in a file, which the owner does", async () => {

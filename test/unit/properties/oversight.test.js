@@ -2,11 +2,13 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Approvals } from "../../../src/features/approvals/approvals.ts";
-import { ApprovalGate } from "../../../src/features/approvals/guard.ts";
+import { ApprovalGuard } from "../../../src/features/approvals/guard.ts";
+import { Requests } from "../../../src/features/approvals/requests.ts";
 import { ToolPins } from "../../../src/features/pins/tool-pins.ts";
 import { encode } from "../../../src/json/json-text.ts";
 import { SILENT_LOG } from "../../../src/protocol/log.ts";
 import { loadSecrets } from "../../../src/secrets/secret.ts";
+import { Ledger } from "../../../src/storage/ledger/ledger.ts";
 import { parseLine } from "../../../src/upstream/dialects/server-lines.ts";
 import { cleanUp } from "../../support/cleanup.js";
 import { listing, MemoryUpstream, serveInMemory } from "../../support/in-memory.js";
@@ -16,17 +18,8 @@ import { BULK_BYTES, mutationOf, textOf, withinBounds } from "./mutations.js";
 
 /** As much of a ledger as one run needs. Nothing in it lapses. */
 function memoryLedger() {
-  const entries = new Map();
-  return {
-    async watch() {},
-    list: async () => entries,
-    async update(_kind, key, edit) {
-      const earlier = entries.get(key);
-      const entry = edit(earlier);
-      if (entry) entries.set(key, entry);
-      return earlier;
-    },
-  };
+  const read = async () => ({ epoch: 0, whole: false, changes: new Map() });
+  return new Ledger({ shared: false, read, write: async () => true }, async () => undefined);
 }
 
 /** Pins `pinned`, a list's tools as text. The function that it gives screens another such list. */
@@ -77,19 +70,20 @@ const secrets = loadSecrets({ secret: "s".repeat(32) });
 
 /** Posts a call that needs approval. Gives the calls that reached the server, and the arguments that the owner sees. */
 async function ask(text) {
-  const approvals = new Approvals({ ledger: memoryLedger(), secrets, address: { url: "http://localhost" } });
+  const host = { secrets, address: { url: "http://localhost" }, grants: { hasEnded: () => false }, collect: () => [] };
+  const approvals = new Approvals({ ...host, ledger: memoryLedger() });
   const a = new MemoryUpstream(listing("work"));
-  const palette = serveInMemory({ a }, ASKING, [new ApprovalGate(approvals, secrets)]);
+  const palette = serveInMemory({ a }, ASKING, [new ApprovalGuard(new Requests(approvals), host)]);
   try {
     const { refusal } = await palette.postText(text, { headers: HEADERS }).done;
     if (refusal) throw refusal;
   } catch (error) {
     unlessRefused(error);
   }
-  const { open } = await approvals.listWithArguments();
-  for (const id of approvals.held.ids) approvals.held.drop(id);
+  const shown = await Promise.all(approvals.open.map(({ id }) => approvals.argumentsOf(id)));
+  approvals.held.keepOnly(() => false);
   await cleanUp();
-  return { ran: a.calls.filter(({ method }) => method === "tools/call"), shown: open.map((row) => row.arguments) };
+  return { ran: a.calls.filter(({ method }) => method === "tools/call"), shown };
 }
 
 test("the sample call waits for the owner", async () => {

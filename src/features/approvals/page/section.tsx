@@ -91,8 +91,8 @@ function Request({ row }: { row: ApprovalRow }): VNode {
       <div class="rulings" ref={buttons}>
         {button("Approve once", "primary", { approve: true })}
         {button("Deny", "danger", { approve: false })}
-        {button("Allow any use of this tool for 1 hour", "muted", { approve: true, forMs: HOUR_MS })}
-        {button(`Allow every tool of ${server} for 1 hour`, "muted", { approve: true, forMs: HOUR_MS, server: true })}
+        {button("Allow any use of this tool for 1 h", "muted", { approve: true, forMs: HOUR_MS })}
+        {button(`Allow every tool of ${server} for 1 h`, "muted", { approve: true, forMs: HOUR_MS, server: true })}
       </div>
     </article>
   );

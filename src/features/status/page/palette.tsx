@@ -96,9 +96,12 @@ function toolViews(tools: readonly ToolRecord[]): VNode[] {
   return tools
     .toSorted((a, b) => b.tokens - a.tokens)
     .map(({ name, description, tokens }) => (
-      <div class="line" title={description}>
-        <code>{name}</code>
-        <span class="end">{figure(tokens)}</span>
+      <div>
+        <p class="line">
+          <code>{name}</code>
+          <span class="end">{figure(tokens)}</span>
+        </p>
+        <p class="muted">{description}</p>
       </div>
     ));
 }
