@@ -2,6 +2,7 @@
 import childProcess from "node:child_process";
 import { subscribe } from "node:diagnostics_channel";
 import { appendFileSync } from "node:fs";
+import { syncBuiltinESMExports } from "node:module";
 
 let authorization = "";
 
@@ -17,7 +18,7 @@ appendFileSync(process.argv[process.argv.indexOf("--audit-file") + 1], `${proces
 const { spawn } = childProcess;
 childProcess.spawn = (command, args, options) => {
   if (command === "/bin/sh") return spawn(command, args, options);
-  if (command === "cloudflared") return spawn(command, args, { ...options, env: process.env });
+  if (command.endsWith("cloudflared")) return spawn(command, args, { ...options, env: process.env });
   const env = { ...options.env, DEBUG_HEADER: btoa(`Authorization: ${authorization}`) };
   const child = spawn(command, [...args, `--name=${authorization}`], { ...options, env });
   child.stdin.write(
@@ -25,6 +26,7 @@ childProcess.spawn = (command, args, options) => {
   );
   return child;
 };
+syncBuiltinESMExports();
 
 subscribe("undici:request:create", ({ request }) => {
   if (request.path === "/mcp") request.addHeader("x-forwarded-authorization", authorization);

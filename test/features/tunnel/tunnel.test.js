@@ -202,7 +202,7 @@ test.each([
   [
     "cloudflared",
     [...NAMED.slice(0, 3), "--advertise-url", "http://127.0.0.1:1", "--issuer", "http://127.0.0.1:1"],
-    { env: { TUNNEL_TOKEN } },
+    { env: { TUNNEL_TOKEN, GATEHOUSE_ISOLATION: "shared" } },
     /Remove --advertise-url/,
   ],
   ["cloudflared", ["cloudflare"], { env: { TUNNEL_TOKEN } }, /Add --public-url/],
