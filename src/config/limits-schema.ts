@@ -9,6 +9,7 @@ export const amounts = {
     count(1).prefault(16),
     "Processes of one server, over all principals. With those that finish their calls after a reload, three times as many.",
   ),
+  sessionsPerServer: setting(count(1).prefault(1024), "Principals' sessions with one remote server."),
   questionsPerCall: setting(count(1).prefault(256), "Questions that a server may have open for one call."),
   unsentBytes: setting(size().prefault("4MiB"), "Notifications held for one slow reader."),
   bufferedBytes: setting(

@@ -99,7 +99,6 @@ const declared = {
       { flag: true },
     ),
   },
-  limits: { sessionsPerServer: setting(count(1).prefault(1024), "Principals' sessions with one remote server.") },
 };
 
 export interface RemoteSettings {

@@ -2,7 +2,7 @@ import { IssuerClient } from "../../auth/issuers/issuer-client.js";
 import type { Extension } from "../../host/feature.js";
 import type { Host, OfflineHost } from "../../host/host.js";
 import { RemoteConnector, type Shared } from "./connector.js";
-import { ReplyBudget } from "./http/endpoint.js";
+import { ReplyBudget } from "./http/reply-budget.js";
 import { signInActions } from "./oauth/actions.js";
 import { SignInRecords } from "./oauth/records.js";
 

@@ -2,13 +2,18 @@ import type { Dispatcher } from "undici";
 import { agentFor } from "../../../config/proxy-agent.js";
 import type { Limits } from "../../../config/settings.js";
 import { BYTES } from "../../../json/json-text.js";
-import type { HttpResponse } from "./response.js";
+import { PRODUCT } from "../../../protocol/product.js";
+import type { ReplyBudget } from "./reply-budget.js";
+
+export const USER_AGENT = `gatehouse/${PRODUCT.version}`;
 
 /** 303 is left out, since it says that the request has been acted on. */
 const REDIRECTS = new Set([301, 302, 307, 308]);
 /** A server's long streams get one part in this many of the gateway's time, after a first burst. */
 const TIME_SHARE = 5;
 const BURST_MS = 250;
+
+type Handler = Dispatcher.DispatchHandler & { onResponseError(controller: unknown, error: Error): void };
 
 export interface Dispatch {
   readonly method: "POST" | "GET" | "DELETE";
@@ -18,35 +23,6 @@ export interface Dispatch {
   readonly text?: string | undefined;
   /** How long the head of the response may take. */
   readonly timeoutMs?: number | undefined;
-}
-
-/** The messages that are still arriving, from all remote servers together. */
-export class ReplyBudget {
-  #total = 0;
-  readonly #held = new Map<HttpResponse, number>();
-
-  /** Past the limit, the server that holds the most loses its largest reply, so that it cannot fail another's. */
-  hold(response: HttpResponse, bytes: number): void {
-    this.#total += bytes - (this.#held.get(response) ?? 0);
-    if (bytes === 0) {
-      this.#held.delete(response);
-      return;
-    }
-    this.#held.set(response, bytes);
-    const { bufferedBytes, messageBytes } = response.endpoint.limits();
-    while (this.#total > Math.max(bufferedBytes, messageBytes)) this.#largest().cutShort("bufferedBytes");
-  }
-
-  #largest(): HttpResponse {
-    const byServer = new Map<RemoteEndpoint, number>();
-    for (const [{ endpoint }, bytes] of this.#held) byServer.set(endpoint, (byServer.get(endpoint) ?? 0) + bytes);
-    const server = keyOfLargest([...byServer]);
-    return keyOfLargest([...this.#held].filter(([{ endpoint }]) => endpoint === server));
-  }
-}
-
-function keyOfLargest<Key>(sizes: [Key, number][]): Key {
-  return sizes.reduce((largest, each) => (each[1] > largest[1] ? each : largest))[0];
 }
 
 /** A remote server's URL, and the connections to it. */
@@ -68,7 +44,7 @@ export class RemoteEndpoint {
     this.path = this.#url.pathname + this.#url.search;
   }
 
-  send({ method, path, headers, text, timeoutMs = 0 }: Dispatch, response: HttpResponse): void {
+  send({ method, path, headers, text, timeoutMs = 0 }: Dispatch, response: Handler): void {
     try {
       this.#agent ??= agentFor(this.#url);
     } catch (error) {
@@ -83,7 +59,7 @@ export class RemoteEndpoint {
   }
 
   /** Where the response to a request for `path` redirects to, if it does. */
-  targetOf({ status, headers: { location } }: HttpResponse, path: string): URL | undefined {
+  targetOf(status: number, location: string | string[] | undefined, path: string): URL | undefined {
     const base = this.#origin + path;
     const redirects = REDIRECTS.has(status) && typeof location === "string" && URL.canParse(location, base);
     return redirects ? new URL(location, base) : undefined;

@@ -1,13 +1,11 @@
 import type { GatewayError } from "../../../protocol/errors.js";
-import { PRODUCT } from "../../../protocol/product.js";
 import { LATE, withTimeout } from "../../../protocol/with-timeout.js";
 import type { Credential } from "../credentials.js";
 import { type Challenge, readChallenge } from "./challenge.js";
 import { CookieJar } from "./cookie-jar.js";
-import type { Dispatch, RemoteEndpoint } from "./endpoint.js";
+import { type Dispatch, type RemoteEndpoint, USER_AGENT } from "./endpoint.js";
 import { HttpResponse, type ResponseListener } from "./response.js";
 
-export const USER_AGENT = `gatehouse/${PRODUCT.version}`;
 const MOST_REDIRECTS = 5;
 
 export interface Sending extends Pick<Dispatch, "method" | "text" | "timeoutMs"> {
@@ -136,8 +134,9 @@ export class HttpRequest implements ResponseListener {
 
   #followRedirect(): boolean {
     const { endpoint } = this.session;
-    const target = endpoint.targetOf(this.response, this.#path);
-    const path = target && this.#redirects++ < MOST_REDIRECTS && endpoint.follow(target, this.response.status);
+    const { status, headers } = this.response;
+    const target = endpoint.targetOf(status, headers.location, this.#path);
+    const path = target && this.#redirects++ < MOST_REDIRECTS && endpoint.follow(target, status);
     this.target = path ? undefined : target;
     if (!path) return false;
     this.#path = path;

@@ -6,7 +6,7 @@ import { isPublicAddress } from "../../../config/ip-ranges.js";
 import { agentFor } from "../../../config/proxy-agent.js";
 import { parseObject } from "../../../json/parse-object.js";
 import { messageOf, quote, SetupError } from "../../../protocol/errors.js";
-import { USER_AGENT } from "../http/session.js";
+import { USER_AGENT } from "../http/endpoint.js";
 
 const CONNECT_MS = 4000;
 /** Long, because a refresh that is given up may still spend its token. */
