@@ -20,7 +20,9 @@ const CATALOG_BYTES = 4096;
 const LEAST_CATALOGS = 256;
 const NOTHING: Pages = { items: [], results: [] };
 /** Time enough for a healthy server to answer, and too little for an agent to give up. */
-export const BRIEF_WAIT_MS = 200;
+const BRIEF_WAIT_MS = 200;
+/** Time enough for most servers to start. */
+const FIRST_GREETING_MS = 1000;
 
 interface ListedServer {
   readonly name: string;
@@ -120,6 +122,12 @@ export class ServerLists {
     const left = since === undefined ? listTimeoutMs : Math.max(0, since + listTimeoutMs - performance.now());
     // Some servers hang on one list and answer the rest.
     return catalog.late ? Math.min(left, BRIEF_WAIT_MS) : left;
+  }
+
+  /** A legacy client reads instructions and extensions only once, and may connect as soon as the port has opened. */
+  greetingPatienceMs(caller: Caller): number {
+    if (this.server.upstream.discovery) return BRIEF_WAIT_MS;
+    return Math.max(BRIEF_WAIT_MS, Math.min(FIRST_GREETING_MS, this.patienceMs(caller)));
   }
 
   /** A palette has stopped waiting, so its clients must hear when the server can answer. */

@@ -14,7 +14,6 @@ import { type FailedAnswer, fanOut, listAll } from "../fan-out.js";
 import { causeOf, type Item, type Pages } from "../pages.js";
 import type { Policy } from "../policy/policy.js";
 import { ownResult, strictestHints, UNCACHEABLE } from "../results.js";
-import { BRIEF_WAIT_MS } from "../server-lists.js";
 import { holdsSkillFiles, presentSkill, presentSkillFiles, type Showing } from "../skills.js";
 import { earlierTurns, inOwnTurn, mapInSlices } from "../turns.js";
 import { type Target, unknownName, type View } from "../view.js";
@@ -76,7 +75,8 @@ export class PaletteView implements View {
     const awake = visible.filter((backend) => !backend.asleep);
     const parts = new Map<string, JsonObject | undefined>(visible.map((backend) => [this.#prefix(backend), undefined]));
     const ask = (backend: Backend, own: Call): Promise<JsonObject> => backend.discover(own);
-    for (const answer of await fanOut(call, awake, { ask, waitMs: () => BRIEF_WAIT_MS }))
+    const waitMs = ({ lists }: Backend): number => lists.greetingPatienceMs(call.caller);
+    for (const answer of await fanOut(call, awake, { ask, waitMs }))
       parts.set(this.#prefix(answer.backend), "value" in answer ? answer.value : lastDiscovery(answer));
     return mergeDiscoveries(parts);
   }

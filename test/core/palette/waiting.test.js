@@ -56,6 +56,16 @@ test.each([
   expect((result.instructions ?? "").includes("staff room")).toBe(shown);
 });
 
+test("discovery waits a second for a server that starts with the gateway and has never answered", async () => {
+  const slow = Object.assign(server(), { discovery: undefined });
+  slow.starting();
+  const gateway = serveInMemory({ good: server(), slow });
+
+  expect((await timed(gateway.open("server/discover"))).ms).toBe(1000);
+  await vi.advanceTimersByTimeAsync(LIST_TIMEOUT_MS);
+  expect((await timed(gateway.open("server/discover"))).ms).toBe(200);
+});
+
 test("a server that a reload adds is not waited for", async () => {
   const [good, added] = [server(), server()];
   const gateway = serveInMemory({ good });
