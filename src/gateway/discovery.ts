@@ -34,6 +34,7 @@ export function mergeDiscoveries(parts: ReadonlyMap<string, JsonObject | undefin
   const skills = declared.map((capabilities) => capabilities.object("extensions")?.object(SKILLS_EXTENSION));
   if (skills.some((settings) => settings?.get("directoryRead") === "true"))
     extensions[SKILLS_EXTENSION] = { directoryRead: true };
+  else if (!complete) extensions[SKILLS_EXTENSION] = {};
   const instructions = [...parts].flatMap(([prefix, part]) => {
     const text = part?.string("instructions");
     return text ? [`## Names that start with ${prefix}__\n\n${text}`] : [];

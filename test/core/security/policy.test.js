@@ -25,7 +25,7 @@ describe("under one policy", () => {
   beforeAll(async () => {
     server = fixture("modern", { cacheScope: "public", ttlMs: 1000, pageSize: 5 });
     hidden = fixture("modern", { scheme: "hidden", instructions: "Not for everyone" });
-    const mcpServers = { a: server, b: { ...hidden, isolation: "principal" } };
+    const mcpServers = { a: server, b: { ...hidden, isolation: "principal", lazy: true } };
     gateway = await startGateway({ config: { workers: 1, mcpServers, policy } });
   });
 
