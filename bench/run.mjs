@@ -1,4 +1,4 @@
-// Prints the table of docs/performance.md. `npm run bench -- --help` lists the options.
+// Prints the table of bench/README.md. `npm run bench -- --help` lists the options.
 import { Command, Option } from "commander";
 import { cleanUp } from "../test/support/cleanup.js";
 import { profile } from "./comparison/profile.mjs";

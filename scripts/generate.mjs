@@ -6,12 +6,12 @@ import { fileURLToPath } from "node:url";
 import { errorsPage } from "./generate/errors-page.mjs";
 import { jsonSchema } from "./generate/json-schema.mjs";
 import { withReasons } from "./generate/openapi.mjs";
-import { referencePage } from "./generate/reference-page.mjs";
+import { settingsPage } from "./generate/settings-page.mjs";
 
 const inProject = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url));
 const schemaFile = inProject("schema/gatehouse.schema.json");
 
-writeFileSync(inProject("docs/reference.md"), referencePage());
+writeFileSync(inProject("docs/settings.md"), settingsPage());
 writeFileSync(inProject("docs/errors.md"), errorsPage());
 writeFileSync(schemaFile, JSON.stringify(jsonSchema(), null, 2));
 const openApiFile = inProject("openapi/openapi.json");

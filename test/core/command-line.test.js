@@ -21,7 +21,7 @@ test("--help has every subcommand in 40 lines, and help settings has every flag 
   const subcommands = FEATURES.flatMap(({ commands = {} }) => Object.keys(commands));
   for (const name of ["token", "status", "completion", ...subcommands])
     expect(help.stdout).toMatch(new RegExp(`^  (\\w+, )*${name}\\b`, "m"));
-  const reference = readFileSync(projectPath("docs/reference.md"), "utf8");
+  const reference = readFileSync(projectPath("docs/settings.md"), "utf8");
   expect(settings.stdout.match(/(?<=^ {2})--[a-z-]+/gm)).toEqual(reference.match(/(?<=^\| `)--[a-z-]+/gm));
   for (const variable of ["GATEHOUSE_PORT", "GATEHOUSE_SECRET", "GATEHOUSE_HOME"])
     expect(settings.stdout).toContain(variable);

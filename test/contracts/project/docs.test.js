@@ -3,7 +3,7 @@ import { join, posix } from "node:path";
 import { expect, test } from "vitest";
 import { errorsPage } from "../../../scripts/generate/errors-page.mjs";
 import { jsonSchema } from "../../../scripts/generate/json-schema.mjs";
-import { referencePage } from "../../../scripts/generate/reference-page.mjs";
+import { settingsPage } from "../../../scripts/generate/settings-page.mjs";
 import { filesIn, ROOT, read } from "./files.js";
 
 const manual = filesIn("docs", ".md");
@@ -48,7 +48,7 @@ test("a guide has no command outside its blocks, where no test would run it", ()
 });
 
 test("every flag that the manual gives to gatehouse exists", () => {
-  const cli = filesIn("src/cli", ".ts").map(read).join("") + referencePage();
+  const cli = filesIn("src/cli", ".ts").map(read).join("") + settingsPage();
   const lines = pages.flatMap((page) => read(page).match(/(?<=^|`)gatehouse [^`\n]*/gm) ?? []);
   const flags = lines.flatMap((line) => line.split(" -- ")[0].match(/--[a-z-]+/g) ?? []);
   expect(flags.filter((flag) => flag !== "--help" && !new RegExp(`${flag}[ "\`]`).test(cli))).toEqual([]);
@@ -60,7 +60,7 @@ test("every npm script that the docs name exists", () => {
 });
 
 test("the generated files are current (if not, npm run generate)", () => {
-  expect(read("docs/reference.md")).toBe(referencePage());
+  expect(read("docs/settings.md")).toBe(settingsPage());
   expect(read("docs/errors.md")).toBe(errorsPage());
   expect(JSON.parse(read("schema/gatehouse.schema.json"))).toEqual(jsonSchema());
 });

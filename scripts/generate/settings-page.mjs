@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { SCHEMA } from "../../src/app/features.ts";
 import { flagOf, variableOf } from "../../src/config/names.ts";
 import { topicsOf } from "../../src/config/topics.ts";
@@ -86,12 +87,12 @@ function remoteSection(seen) {
   ];
 }
 
-export function referencePage() {
+export function settingsPage() {
   const variables = Object.entries(SCHEMA.variables).map(([name, meaning]) => [code(name), prose(meaning)]);
   const blocks = [
-    "<!-- Generated from src/config and each feature's settings.ts by `npm run generate`. Make changes there. -->",
+    "<!-- Generated from src/config, each feature's settings.ts and scripts/generate/rules.md by `npm run generate`. Make changes there. -->",
     "# Settings",
-    "This page lists every flag, variable and key. [Configuration](configuration.md) explains how values are written, and which one wins.",
+    "This page lists every flag, variable and key, and then [how values are written](#writing-values) and the exact rules.",
     "## Flags",
     ...flagSections(),
     "## Variables with no flag",
@@ -102,6 +103,7 @@ export function referencePage() {
     "## Keys with no flag",
     keyTable({ shape: SCHEMA.file }, ({ flag }) => !flag),
     ...groupSections({ shape: SCHEMA.file }, new Set([SCHEMA.file.limits.unwrap().shape])),
+    readFileSync(new URL("rules.md", import.meta.url), "utf8").trimEnd(),
   ];
   return `${blocks.join("\n\n")}\n`;
 }
