@@ -102,8 +102,8 @@ describe.skipIf(process.platform === "win32")("the service", () => {
         PATH: engine.env.PATH,
         env: { NODE_EXTRA_CA_CERTS: engine.env.NODE_EXTRA_CA_CERTS, TUNNEL_TOKEN: "made-up" },
       });
-      const { stdout } = await user.run(["up", "--tunnel", "tailscale"]);
-      expect(stdout).toContain(`${engine.url}/mcp`);
+      const { stdout, stderr } = await user.run(["up", "--tunnel", "tailscale"]);
+      expect(stdout, stderr).toContain(`${engine.url}/mcp`);
       expect([user.saved().detachAfter, stdout]).toEqual(["45s", expect.stringContaining("detachAfter")]);
       expect(readFileSync(join(user.env.HOME, ".config/systemd/user/gatehouse.service"), "utf8")).not.toContain(
         "made-up",
