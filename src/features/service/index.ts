@@ -10,6 +10,6 @@ export const service: Feature = {
     restart: async () => (await import("./commands.js")).restartCommand(),
   },
   enabled: ({ isService }) => isService === true,
-  start: async (host) => ({ actions: (await import("./running.js")).serviceActions(host) }),
+  start: async (host) => (await import("./running.js")).start(host),
   diagnose: async (settings) => (await import("./diagnose.js")).diagnose(settings),
 };

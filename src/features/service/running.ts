@@ -1,5 +1,6 @@
 // The service's gateway, as the owner's commands see it over the control socket.
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Extension } from "../../host/feature.js";
 import type { Host } from "../../host/host.js";
 import { homeLogFile } from "../../log/home-logs.js";
 import { LogReader } from "../../log/log-reader.js";
@@ -9,7 +10,7 @@ import { ControlClient } from "../../owner/control-client.js";
 import { withProgress } from "../../owner/progress.js";
 import type { StatusActions } from "../../owner/status-actions.js";
 import { SetupError } from "../../protocol/errors.js";
-import { LATE, withTimeout } from "../../protocol/with-timeout.js";
+import { succeeds } from "./manager.js";
 
 const POLL_MS = 100;
 const READY_WITHIN_S = 75;
@@ -24,13 +25,21 @@ export type ServiceGateway = ControlClient<
   ServiceActions & StatusActions & EditActions & { invite: Action<object, { code: string }> }
 >;
 
-export function serviceActions({ collect }: Host): ServiceActions {
-  return {
-    serviceIsReady: query({
-      run: async () => (await withTimeout(Promise.all(collect("ready").map((wait) => wait())), POLL_MS)) !== LATE,
-    }),
+export function start({ collect }: Host): Extension {
+  let isReady = false;
+  const actions: ServiceActions = {
+    serviceIsReady: query({ run: () => isReady }),
     // On Windows no process can send another a signal that it may handle.
     stopService: change({ run: () => void setImmediate(() => process.emit("SIGTERM", "SIGTERM")), audit: () => [] }),
+  };
+  return {
+    actions,
+    // The features before this one have begun their work by now. If one fails, the gateway says why and stops.
+    async listening() {
+      void succeeds(Promise.all(collect("ready").map((wait) => wait()))).then((ready) => {
+        isReady = ready;
+      });
+    },
   };
 }
 
