@@ -134,11 +134,17 @@ describe("the watch follows", () => {
   test("an edit made while the gateway is starting", async () => {
     const configFile = join(tempDir(), "mcp.json");
     const next = writeConfig(fileWith("edited"));
-    // A server is started once the file has been read, and before the watch begins.
-    // With the file as an argument of its own, the server would hold the reload.
-    const editor = { command: "sh", args: ["-c", `mv '${next}' '${configFile}'`] };
-    writeConfig({ mcpServers: { editor } }, configFile);
-    const gateway = await startGateway({ configFile });
+    const editAtFirstWatch = `import fs from "node:fs";
+      import { syncBuiltinESMExports } from "node:module";
+      const { watch } = fs;
+      fs.watch = (...args) => {
+        if (fs.existsSync(${JSON.stringify(next)})) fs.renameSync(${JSON.stringify(next)}, ${JSON.stringify(configFile)});
+        return watch(...args);
+      };
+      syncBuiltinESMExports();`;
+    writeConfig(fileWith("first"), configFile);
+    const nodeFlags = ["--import", `data:text/javascript,${encodeURIComponent(editAtFirstWatch)}`];
+    const gateway = await startGateway({ configFile, nodeFlags });
 
     expect(await gateway.log.waitFor(RELOADED)).toMatchObject({ servers: ["edited"] });
   });

@@ -23,6 +23,7 @@ beforeAll(async () => {
   ];
   const mcpServers = { north: skillsOf("north", "modern"), south: skillsOf("south", "legacy"), plain };
   gateway = await startGateway({ config: { mcpServers, policy } });
+  await gateway.log.waitForCount(3, { msg: "worker ready" });
 });
 
 describe.each([
