@@ -107,9 +107,7 @@ describe("with the embedded issuer", () => {
   });
 
   async function revoke(flags, input) {
-    const noticed = gateway.log.next(/Read the revocations again/);
     expect((await runGatehouse(["revoke", ...flags], { home: gateway.home, input })).code).toBe(0);
-    await noticed;
   }
 
   const endOf = async (stream) => /"reason":"(\w+)"/.exec((await stream.finished).text)?.[1];

@@ -38,7 +38,8 @@ const READERS = {
       .subject,
   introspection: async (text) =>
     (await new Introspector(SETTINGS, RULES, answering(text), SILENT_LOG).verify("opaque")).caller.subject,
-  exchange: (text) => new TokenExchange("a", SETTINGS, answering(text), SILENT_LOG).tokenFor("the caller's"),
+  exchange: (text) =>
+    new TokenExchange("a", SETTINGS, { issuers: answering(text), tokenOf: () => "token" }, SILENT_LOG).tokenFor({}),
 };
 
 test.each(Object.keys(SAMPLES))("the sample %s is accepted", async (name) => {
