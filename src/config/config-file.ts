@@ -54,11 +54,6 @@ export function readOrReport(file: string, namedAt: Place | undefined, diagnosti
   }
 }
 
-export function readConfigFile(file: string, diagnostics: Diagnostics): Located | undefined {
-  const text = readOrReport(file, undefined, diagnostics);
-  return text === undefined ? undefined : parseConfigFile(file, text, diagnostics);
-}
-
 /** For a client's file that may be missing or blank. One that cannot be read is an error, since it may forbid something. */
 export function readIfPresent(file: string, diagnostics: Diagnostics): Located | undefined {
   try {

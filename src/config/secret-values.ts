@@ -14,9 +14,10 @@ const EMBEDDED = [
   /(:\/\/[^\s/:@]*:)([^\s/@]+)(?=@)/g,
   /((?:^|[?&; ])[\w-]{0,64}(?:key|token|secret|password)=)([^\s&;#]+)/gi,
   /(^[\w-]{0,64}(?:authorization|key|token|secret): *(?:[a-z]+ +)?)(\S+)$/gi,
-  /(^https?:\/\/[^?#]*\/)([\w=-]{32,})(?=[/?]|$)/g,
+  /("[\w-]{0,64}(?:key|token|secret|password)" *: *")([^"\\]+)(?=")/gi,
+  /(^https?:\/\/[^?#]*\/)((?=[a-z_=-]*[\dA-Z])[\w=-]{32,})(?=[/?]|$)/g,
+  /(^https?:\/\/[^?#]*\/|^|[\s=])((?:sk|gh[opsu]|github_pat|glpat|xox[abp])[-_][\w-]{16,})/g,
   /(\bBearer +)([\w.~+/=-]{8,})/g,
-  /(^|[\s=/])((?:sk|gh[opsu]|github_pat|glpat|xox[abp])[-_][\w-]{16,})/g,
 ];
 
 export function isSecretName(name: string): boolean {

@@ -3,6 +3,7 @@ import { isAbsolute } from "node:path";
 import { text as readAll } from "node:stream/consumers";
 import { Command } from "commander";
 import { collect } from "../../config/flags.js";
+import { editJson } from "../../config/json-edit.js";
 import { absolutePath } from "../../config/located.js";
 import { splitPair } from "../../config/names.js";
 import type { ServerSettings, Settings } from "../../config/settings.js";
@@ -13,7 +14,7 @@ import type { ConfigEditor } from "../../owner/config-editor.js";
 import { columns, printLines } from "../../owner/terminal.js";
 import { quote, SetupError } from "../../protocol/errors.js";
 import type { OwnTool } from "./actions.js";
-import { type EditFlags, editorFor, type Fields, report, withConfigFlag, withEntry } from "./entries.js";
+import { type EditFlags, editorFor, entryNamed, type Fields, listPath, report, withConfigFlag } from "./entries.js";
 import { ask, interruptibly, onTerminal } from "./prompt.js";
 import { removeServer } from "./remove.js";
 import { SecretFiles } from "./secret-files.js";
@@ -69,6 +70,15 @@ export function addCommand(cli: Cli): Command {
   });
 }
 
+function withEntry(editor: ConfigEditor, text: string, name: string, fields: Fields): string {
+  const entries = editor.entries(text);
+  if (entryNamed(entries, name))
+    throw new SetupError(
+      `${editor.file} already has a server named ${quote(name)}. Choose another name, or remove that one first.`,
+    );
+  return editJson(text, [...listPath(editor, entries), name], fields);
+}
+
 /** A value stays as it was typed, so only `${caller.…}` is filled in later, as in `--env`. */
 function typedValue(value: string): string {
   return asWritten(value).replaceAll("$${caller.", () => "${caller.");
@@ -76,10 +86,13 @@ function typedValue(value: string): string {
 
 /** The gateway runs in another folder than this command. */
 function withAbsolutePath(word: string): string {
-  const absolute = (path: string): string | undefined =>
-    path !== "" && !isAbsolute(path) && existsSync(absolutePath("", path)) ? absolutePath("", path) : undefined;
   const [, flag = "", value = word] = /^(--?[\w-]+=)(.*)$/s.exec(word) ?? [];
-  return value.startsWith("-") ? word : flag + (absolute(value) ?? value);
+  const path = absolutePath("", value);
+  if (value === "" || value.startsWith("-") || isAbsolute(value) || !existsSync(path)) return word;
+  // The `test` of NODE_ENV=test may be a folder's name by chance.
+  if (/^[\w-]+$/.test(value))
+    printLines(`${quote(value)} is taken to be ${path}. If it is only a word, add the server from another folder.`);
+  return flag + path;
 }
 
 function typedEntry(url: string | undefined, [command, ...args]: readonly string[], flags: AddFlags): Fields {

@@ -4,7 +4,7 @@ import { editJson } from "../../config/json-edit.js";
 import type { Cli } from "../../host/host.js";
 import { ConfigEditor, type Edited } from "../../owner/config-editor.js";
 import { printLines } from "../../owner/terminal.js";
-import { quote, SetupError } from "../../protocol/errors.js";
+import { SetupError } from "../../protocol/errors.js";
 
 // What the commands that edit the file's servers share.
 
@@ -34,20 +34,20 @@ export function pathOf({ written }: Entry): (string | number)[] {
   return written.path as (string | number)[];
 }
 
-/** The text with one more server, in the list that the file already has. */
-export function withEntry(editor: ConfigEditor, text: string, name: string, fields: Fields): string {
-  const entries = editor.entries(text);
-  if (entryNamed(entries, name))
-    throw new SetupError(
-      `${editor.file} already has a server named ${quote(name)}. Choose another name, or remove that one first.`,
-    );
-  const list = entries
-    .map(pathOf)
-    .find((path) => path.length === 1 || path[0] === "servers")
-    ?.slice(0, -1);
-  if (entries.some((entry) => typeof pathOf(entry).at(-1) === "number"))
-    throw new SetupError(`${editor.file} lists its servers in another program's form. Add this one there by hand.`);
-  return editJson(text, [...(list ?? ["mcpServers"]), name], fields);
+/** The path of the list to which a server is added: the one that the file already has. */
+export function listPath({ file }: ConfigEditor, entries: readonly Entry[]): (string | number)[] {
+  const paths = entries.map(pathOf);
+  if (paths.some((path) => typeof path.at(-1) === "number"))
+    throw new SetupError(`${file} lists its servers in another program's form. Add this one there by hand.`);
+  return paths.find((path) => path.length === 1 || path[0] === "servers")?.slice(0, -1) ?? ["mcpServers"];
+}
+
+/** The text with more items at the end of one of an entry's lists. */
+export function withListed(text: string, entry: Entry, key: string, items: readonly string[]): string {
+  const [{ value }, path] = [entry.written.at(key), [...pathOf(entry), key]];
+  if (Array.isArray(value))
+    return items.reduce((each, item, at) => editJson(each, [...path, value.length + at], item), text);
+  return items.length > 0 ? editJson(text, path, [value ?? [], items].flat()) : text;
 }
 
 /** Says what was done, and whether a gateway has it yet. */

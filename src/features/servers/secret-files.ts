@@ -48,8 +48,8 @@ export class SecretFiles {
   }
 
   /** The entry, with each secret that is written out in it moved to a file. */
-  extractFrom(server: string, { command, cwd, envFile, ...rest }: Fields): Fields {
-    const moved = replaceSecrets(rest, ({ name, value }) => {
+  extractFrom(server: string, fields: Fields): Fields {
+    return replaceSecrets(fields, ({ name, value }) => {
       const [, variable, fallback] = WITH_FALLBACK.exec(value) ?? [];
       if (variable && process.env[variable]) return `\${env:${variable}}`;
       if (fallback === undefined && /(?<!\$)\$\{/.test(value)) return value;
@@ -59,7 +59,6 @@ export class SecretFiles {
         (fallback ?? value).replaceAll("$${", () => "${"),
       );
     });
-    return { command, ...moved, cwd, envFile };
   }
 
   /** Deletes the files that this has written, but for those that the configuration now names. */

@@ -10,10 +10,9 @@ import { Policy } from "../../gateway/policy/policy.js";
 import type { Cli } from "../../host/host.js";
 import type { ConfigEditor } from "../../owner/config-editor.js";
 import { columns, type OwnerFlags, ownerCommand, printJson, printLines, runningGateway } from "../../owner/terminal.js";
-import { NOBODY } from "../../protocol/caller.js";
 import { quote, SetupError } from "../../protocol/errors.js";
 import type { ToolActions } from "./actions.js";
-import { type EditFlags, editorFor, entryNamed, pathOf, report, withConfigFlag } from "./entries.js";
+import { type EditFlags, editorFor, entryNamed, pathOf, report, withConfigFlag, withListed } from "./entries.js";
 import { toolsOf } from "./trial.js";
 
 interface Tool {
@@ -105,7 +104,7 @@ function mayStartWith(pattern: string, start: string): boolean {
 }
 
 function isServed(settings: Settings, { server, name }: Tool): boolean {
-  return new Policy(undefined, settings).allows(NOBODY, server, "tools", name);
+  return !new Policy(undefined, settings).hidesTool(server, name);
 }
 
 function entryOf(editor: ConfigEditor, text: string, { server }: Tool): Entry {
@@ -114,16 +113,9 @@ function entryOf(editor: ConfigEditor, text: string, { server }: Tool): Entry {
   return entry;
 }
 
-/** The text with the tool at the end of one of its server's lists. */
-function withListed(text: string, entry: Entry, key: string, { name }: Tool): string {
-  const { value } = entry.written.at(key);
-  if (Array.isArray(value)) return editJson(text, [...pathOf(entry), key, value.length], asWritten(name));
-  return editJson(text, [...pathOf(entry), key], [value ?? [], asWritten(name)].flat());
-}
-
 function disable(editor: ConfigEditor, text: string, tool: Tool): string {
   if (!isServed(editor.load(text).settings, tool)) return text;
-  return withListed(text, entryOf(editor, text, tool), "excludeTools", tool);
+  return withListed(text, entryOf(editor, text, tool), "excludeTools", [asWritten(tool.name)]);
 }
 
 function enable(editor: ConfigEditor, before: string, tool: Tool): string {
@@ -137,7 +129,8 @@ function enable(editor: ConfigEditor, before: string, tool: Tool): string {
   if (places.length === excluded.length && places.length > 0) text = editJson(text, path, undefined);
   else for (const index of places.reverse()) text = editJson(text, [...path, index], undefined);
   const served = (): boolean => isServed(editor.load(text).settings, tool);
-  if (!served() && entry.written.at("includeTools").value) text = withListed(text, entry, "includeTools", tool);
+  if (!served() && entry.written.at("includeTools").value)
+    text = withListed(text, entry, "includeTools", [asWritten(tool.name)]);
   if (served()) return text;
   throw new SetupError(
     `${tool.visible} is hidden by a pattern, or by a key that another program wrote, so nothing was changed. Edit ${entry.written.place}.`,

@@ -17,12 +17,13 @@ test("a server is tried, saved as typed, and served at once, and its keys live i
     "PLAIN=007",
     `LITERAL=${ref("HOME")}`,
     "NOTES=notes/one",
+    "FOLDER=notes",
     "EMPTY=",
     `OTHER_TOKEN=other-${ref("x")}-0123456789`,
   ];
   const flags = [...env.flatMap((each) => ["--env", each]), "--secret", "API_KEY"];
   const printed = await owner.ok(["add", "a", ...flags, ...wordsOf(server)], { input: `${KEY}\r\n` });
-  expect(printed).toMatch(/echo.*The running gateway has the change/s);
+  expect(printed).toMatch(/^"notes" is taken to be .*echo.*The running gateway has the change/s);
   expect(owner.text).toMatch(/^\uFEFF\/\/ Mine\r\n(.*\r\n)+$/);
 
   const client = await gateway.client();

@@ -51,6 +51,53 @@ test("each server comes once, with every copy's restrictions and no key, and a s
   expect([owner.text, owner.holding(KEY).length, contents()]).toEqual([first, 2, before]);
 });
 
+test("a stricter copy of a saved server tightens it, and one that is switched off is only pointed out", async () => {
+  const owner = new Owner();
+  const mcpServers = {
+    a: program("a", { excludeTools: ["w*"] }),
+    b: program("b", { includeTools: ["r*", "w"] }),
+    c: program("c"),
+  };
+  owner.configure({ mcpServers });
+  owner.write(".cursor/mcp.json", {
+    mcpServers: {
+      mine: program("a", { disabledTools: ["write", "erase", "drop"] }),
+      b: program("b", { includeTools: ["read", "list"] }),
+      c: program("c", { disabled: true }),
+    },
+  });
+  expect(await owner.ok(["import"])).toMatch(/mine .*saved as "a", but a client forbids more.*"c" is still served/s);
+  expect(owner.servers).toEqual(mcpServers);
+
+  expect(await owner.ok(["import", "--yes"])).toContain('"b" now hides');
+  expect(owner.servers).toEqual({
+    a: program("a", { excludeTools: ["w*", "erase", "drop"] }),
+    b: program("b", { includeTools: ["read"] }),
+    c: program("c"),
+  });
+  expect(await owner.ok(["import", "--yes"])).toContain("nothing to import");
+});
+
+test("a key is moved from a command line or from JSON, and a name that only looks like one stays", async () => {
+  const owner = new Owner();
+  const args = ["/srv/sk-learn-experiments-of-may", "https://git.example/a-repository-with-quite-a-long-name"];
+  owner.write(".config/Code/User/settings.json", "// Nothing yet\n");
+  owner.write(".cursor/mcp.json", {
+    mcpServers: {
+      line: program(`env API_KEY=${KEY} npx server`),
+      json: program("json", { args: ["--config", JSON.stringify({ apiKey: KEY })] }),
+      plain: program("plain", { args }),
+    },
+  });
+  const printed = await owner.ok(["import", "--yes"]);
+  expect(printed + owner.text).not.toMatch(new RegExp(`${KEY}|passed over`));
+  expect([owner.servers.json.args[1], owner.servers.plain.args]).toEqual([
+    `{"apiKey":"${ref("file:secrets/json/config")}"}`,
+    args,
+  ]);
+  expect(await owner.refusal(["import", "none.json"])).toContain("no file");
+});
+
 test("what cannot be taken is left out and named, and costs no other server", async () => {
   const owner = new Owner();
   owner.write(".cursor/mcp.json", "{ broken");

@@ -1,6 +1,7 @@
+import { existsSync } from "node:fs";
 import { companionsOf } from "../../../config/clients/places.js";
 import { type Entry, translateServers } from "../../../config/clients/translate.js";
-import { readConfigFile, readIfPresent } from "../../../config/config-file.js";
+import { readIfPresent } from "../../../config/config-file.js";
 import { Diagnostics } from "../../../config/diagnostics.js";
 import { absolutePath, isRecord, type Located, mapText } from "../../../config/located.js";
 import type { Schema } from "../../../config/schema.js";
@@ -8,6 +9,7 @@ import { isSecretName } from "../../../config/secret-values.js";
 import { entryPath } from "../../../config/servers.js";
 import { asWritten } from "../../../config/substitution.js";
 import { toggle } from "../../../config/values.js";
+import { SetupError } from "../../../protocol/errors.js";
 import type { Fields } from "../entries.js";
 import { FILE_REFERENCE } from "../secret-files.js";
 import type { ClientFile } from "./client-files.js";
@@ -37,8 +39,10 @@ export interface Found {
 /** Throws if the file, or another in which its client forbids things, cannot be read. */
 export function findServers({ client, path }: ClientFile, schema: Schema): Found[] {
   const diagnostics = new Diagnostics();
-  const file = readConfigFile(path, diagnostics);
-  if (!file || diagnostics.failed) throw diagnostics.toError();
+  if (!existsSync(path)) throw new SetupError(`there is no file ${path}.`);
+  const file = readIfPresent(path, diagnostics);
+  if (diagnostics.failed) throw diagnostics.toError();
+  if (!file) return [];
   const projects = [...file.at("projects").members()].filter(([, each]) => each.at("mcpServers").members().size > 0);
   return ["", ...projects.map(([folder]) => folder)].flatMap((project) => {
     const context = { schema, env: process.env, project, diagnostics: new Diagnostics() };

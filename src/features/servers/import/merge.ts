@@ -9,7 +9,10 @@ import { type Found, INPUT } from "./found.js";
 
 // Which entries are copies of one server, and what they forbid between them.
 
-type Named = Pick<Found, "name" | "fields">;
+export type Named = Pick<Found, "name" | "fields">;
+
+/** Each entry is compared with every other, and its launch takes its secret files to be read. */
+const LAUNCHES = new WeakMap<Fields, unknown>();
 
 /** What an entry starts or reaches, and with which keys. Clients spell the same value in different ways. */
 function launchOf({ command, args, env, cwd, envFile, url, headers }: Fields): unknown {
@@ -57,7 +60,8 @@ function isSame(one: unknown, other: unknown, loosely: boolean): boolean {
 
 export function isSameServer(one: Named, other: Named): boolean {
   const stem = (name: string): string => name.replace(/-\d+$/, "");
-  return isSame(launchOf(one.fields), launchOf(other.fields), stem(one.name) === stem(other.name));
+  for (const { fields } of [one, other]) if (!LAUNCHES.has(fields)) LAUNCHES.set(fields, launchOf(fields));
+  return isSame(LAUNCHES.get(one.fields), LAUNCHES.get(other.fields), stem(one.name) === stem(other.name));
 }
 
 /** A list may name a tool as `/mcp` shows it, which would match nothing once the server has another name. */
@@ -70,11 +74,31 @@ function toolList({ name, fields }: Named, key: string): string[] | undefined {
     .flatMap((tool) => (tool.startsWith(start) ? [tool, tool.slice(start.length)] : [tool]));
 }
 
-/** The names and patterns of each list that the other covers. */
+/** Those of the names and patterns that `patterns` cover. */
+function within(names: readonly string[], patterns: readonly string[]): string[] {
+  return names.filter((name) => patterns.some((pattern) => compileGlob(pattern)(name)));
+}
+
 function intersection(one: readonly string[], other: readonly string[]): string[] {
-  const within = (names: readonly string[], patterns: readonly string[]): string[] =>
-    names.filter((name) => patterns.some((pattern) => compileGlob(pattern)(name)));
   return [...new Set([...within(one, other), ...within(other, one)])];
+}
+
+export interface Tightening {
+  /** Takes the place of the saved list. */
+  readonly includeTools: string[] | undefined;
+  /** Goes after the saved list. */
+  readonly excludeTools: string[];
+}
+
+/** What a saved server needs in order to forbid all that a copy of it does. Undefined if it already does. */
+export function tightening(saved: Named, copy: Named): Tightening | undefined {
+  const [included, limit] = [saved, copy].map((each) => toolList(each, "includeTools"));
+  const [excluded = [], forbidden = []] = [saved, copy].map((each) => toolList(each, "excludeTools"));
+  const isNarrower = limit && (!included || within(included, limit).length < included.length);
+  const includeTools = isNarrower ? intersection(included ?? limit, limit) : undefined;
+  const hidden = within(forbidden, excluded);
+  const excludeTools = forbidden.filter((name) => !hidden.includes(name));
+  return includeTools || excludeTools.length > 0 ? { includeTools, excludeTools } : undefined;
 }
 
 function merged(copies: readonly Found[]): Found {
