@@ -4,6 +4,14 @@ import { findProgram } from "../platform/programs.js";
 import { quote, SetupError } from "../protocol/errors.js";
 
 const URL_START = /^https?:\/\//i;
+/** Usual words for our subcommands that are programs too, and would do harm if they were started. */
+const SYNONYMS = new Map([
+  ["rm", "remove"],
+  ["kill", "down"],
+  ["halt", "down"],
+  ["shutdown", "down"],
+  ["reboot", "restart"],
+]);
 
 /**
  * Where the server's command begins among the words that follow `command`'s name, or their number if there is none.
@@ -27,9 +35,10 @@ export function serverCommandAt(command: Command, words: readonly string[]): num
 
 /** With no `--` before it, a word must be a program, and not a slip for a subcommand. */
 export function requireProgram([word = "", ...args]: readonly string[], subcommands: readonly string[]): void {
-  const meant = nearest(word, subcommands, 1);
   // `uv run` and `deno run` are one letter from `up` and `deny`.
-  if (findProgram(word) !== undefined && (meant === undefined || args.some((arg) => !arg.startsWith("-")))) return;
+  const isSlip = nearest(word, subcommands, 1) !== undefined && args.every((arg) => arg.startsWith("-"));
+  if (findProgram(word) !== undefined && !isSlip && !SYNONYMS.has(word)) return;
+  const meant = SYNONYMS.get(word) ?? nearest(word, subcommands);
   const remedy = meant ? `Did you mean "${meant}"?` : "No program has that name either. For a file, use --config.";
   throw new SetupError(`${quote(word)} is not a subcommand. ${remedy}`);
 }
