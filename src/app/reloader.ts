@@ -76,7 +76,11 @@ export class Reloader {
     }),
     applyEdit: change({
       input: DIGEST,
-      run: ({ digest }) => this.#reload(() => this.#editedText(digest)),
+      run: ({ digest }) => {
+        // The watch would have the same edit applied a second time.
+        this.#watcher.catchUp();
+        return this.#reload(() => this.#editedText(digest));
+      },
       audit: () => [],
     }),
     settle: query({ run: () => this.#settle() }),

@@ -50,6 +50,11 @@ export class FileWatcher {
     this.#stamps = new Map(files.map((file) => [file, this.#stamps.get(file) ?? stampOf(file)]));
   }
 
+  /** The changes so far will not be told, since the caller is about to read the files. */
+  catchUp(): void {
+    for (const file of this.#stamps.keys()) this.#stamps.set(file, stampOf(file));
+  }
+
   close(): void {
     this.follow([]);
     clearTimeout(this.#timer);

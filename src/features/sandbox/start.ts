@@ -127,7 +127,13 @@ function writerOf(
   settings: Settings,
   wanted: Exposure["what"] = "the configuration",
 ): string | undefined {
-  const files = guardedFiles(settings).filter(({ what }) => what === wanted);
+  // A caller who can write a client's other settings can lift what they forbid.
+  const companions = settings.companionFiles.map((path) => ({
+    what: "the configuration" as const,
+    path,
+    confidential: false,
+  }));
+  const files = [...guardedFiles(settings), ...companions].filter(({ what }) => what === wanted);
   return exposures(sandboxes, settings, files)[0]?.cause;
 }
 

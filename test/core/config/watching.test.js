@@ -45,3 +45,15 @@ test("a server that lacks its secret file fails alone until the file comes, and 
   writeConfig({ permissions: { deny: ["mcp__b", "mcp__a__pid"] } }, join(project, ".claude/settings.local.json"));
   await soon(async () => expect(await namesAt(client)).toEqual(["a__echo"]));
 });
+
+test("a change to Claude's settings is held if a server could have made it", async () => {
+  const project = tempDir();
+  const claude = join(project, ".claude");
+  mkdirSync(claude);
+  writeConfig({ permissions: { deny: ["mcp__a__pid"] } }, join(claude, "settings.json"));
+  const mcpServers = { a: { ...server(), env: { FOLDER: claude } } };
+  const gateway = await startGateway({ configFile: writeConfig({ mcpServers }, join(project, ".mcp.json")) });
+  writeConfig({}, join(claude, "settings.json"));
+  await gateway.log.waitFor({ msg: /waits for SIGHUP/ });
+  expect(await namesAt(await gateway.client())).toEqual(["a__echo"]);
+});
