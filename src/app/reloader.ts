@@ -6,7 +6,7 @@ import { isPassingFault } from "../config/diagnostics.js";
 import { type Loaded, loadSettings, type Sources } from "../config/load-settings.js";
 import type { Settings } from "../config/settings.js";
 import type { Gateway } from "../gateway/gateway.js";
-import type { Extension } from "../host/feature.js";
+import type { Extension } from "../host/extension.js";
 import { type Action, change, query } from "../owner/actions.js";
 import { digestOf, type EditActions, type ReloadOutcome } from "../owner/config-editor.js";
 import type { Events } from "../owner/events.js";

@@ -7,7 +7,7 @@ import { loadSettings, type Sources } from "../config/load-settings.js";
 import { PublicAddress } from "../config/public-address.js";
 import type { Settings } from "../config/settings.js";
 import { Gateway } from "../gateway/gateway.js";
-import type { Extension } from "../host/feature.js";
+import type { Extension } from "../host/extension.js";
 import type { Host } from "../host/host.js";
 import { PublicServer } from "../http/public-server.js";
 import { homeLogFile, keepsHomeLogs } from "../log/home-logs.js";

@@ -13,7 +13,7 @@ import type { Health } from "../owner/health.js";
 import type { Store } from "../storage/store.js";
 import type { ConnectorFactory } from "../upstream/connector.js";
 import type { Launcher } from "../upstream/stdio/confinement.js";
-import type { Extension, Finding } from "./feature.js";
+import type { Extension, Finding } from "./extension.js";
 
 /** What a feature has even when no gateway runs. */
 export interface OfflineHost extends ActionContext {

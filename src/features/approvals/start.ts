@@ -1,5 +1,5 @@
 import type { Settings } from "../../config/settings.js";
-import type { Extension } from "../../host/feature.js";
+import type { Extension } from "../../host/extension.js";
 import type { Host } from "../../host/host.js";
 import { standardError } from "../../log/standard-error.js";
 import type { News } from "../../owner/events.js";

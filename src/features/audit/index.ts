@@ -1,4 +1,5 @@
-import type { Extension, Feature } from "../../host/feature.js";
+import type { Extension } from "../../host/extension.js";
+import type { Feature } from "../../host/feature.js";
 import type { OfflineHost } from "../../host/host.js";
 import { settings } from "./settings.js";
 

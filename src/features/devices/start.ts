@@ -1,4 +1,4 @@
-import type { Extension } from "../../host/feature.js";
+import type { Extension } from "../../host/extension.js";
 import type { Host } from "../../host/host.js";
 import { type Action, change } from "../../owner/actions.js";
 import { SetupError } from "../../protocol/errors.js";

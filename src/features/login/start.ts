@@ -1,6 +1,6 @@
 import { canonicalAudience } from "../../auth/tokens/verified-token.js";
 import { isLoopback } from "../../config/addresses.js";
-import type { Extension } from "../../host/feature.js";
+import type { Extension } from "../../host/extension.js";
 import type { Host } from "../../host/host.js";
 import { ownCommand } from "../../owner/terminal.js";
 import { permits } from "../../platform/paths.js";

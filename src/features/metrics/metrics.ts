@@ -1,5 +1,5 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
-import type { Reading } from "../../host/feature.js";
+import type { Reading } from "../../host/extension.js";
 import type { Observer } from "../../protocol/call.js";
 import { ERRORS } from "../../protocol/error-catalogue.js";
 import { METHODS } from "../../protocol/methods.js";

@@ -1,4 +1,4 @@
-import type { Extension, Reading } from "../../host/feature.js";
+import type { Extension, Reading } from "../../host/extension.js";
 import type { Host } from "../../host/host.js";
 import { PRODUCT } from "../../protocol/product.js";
 import { Metrics } from "./metrics.js";

@@ -1,4 +1,4 @@
-import type { Extension } from "../../host/feature.js";
+import type { Extension } from "../../host/extension.js";
 import type { Host } from "../../host/host.js";
 import { legible } from "../../json/legible.js";
 import type { News } from "../../owner/events.js";

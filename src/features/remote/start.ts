@@ -1,5 +1,5 @@
 import { IssuerClient } from "../../auth/issuers/issuer-client.js";
-import type { Extension } from "../../host/feature.js";
+import type { Extension } from "../../host/extension.js";
 import type { Host, OfflineHost } from "../../host/host.js";
 import { RemoteConnector, type Shared } from "./connector.js";
 import { ReplyBudget } from "./http/reply-budget.js";

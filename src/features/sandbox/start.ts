@@ -1,5 +1,5 @@
 import type { ServerSettings, Settings } from "../../config/settings.js";
-import type { Extension, Finding } from "../../host/feature.js";
+import type { Extension, Finding } from "../../host/extension.js";
 import type { Host } from "../../host/host.js";
 import type { Verdict } from "../../owner/status-format.js";
 import { quote, SetupError } from "../../protocol/errors.js";

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import type { Settings } from "../../config/settings.js";
-import type { Finding } from "../../host/feature.js";
+import type { Finding } from "../../host/extension.js";
 import { findProgram } from "../../platform/programs.js";
 import { messageOf, quote } from "../../protocol/errors.js";
 import { PRODUCT } from "../../protocol/product.js";

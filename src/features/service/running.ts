@@ -1,6 +1,6 @@
 // The service's gateway, as the owner's commands see it over the control socket.
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Extension } from "../../host/feature.js";
+import type { Extension } from "../../host/extension.js";
 import type { Host } from "../../host/host.js";
 import { homeLogFile } from "../../log/home-logs.js";
 import { LogReader } from "../../log/log-reader.js";

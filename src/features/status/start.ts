@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { Extension } from "../../host/feature.js";
+import type { Extension } from "../../host/extension.js";
 import type { Host } from "../../host/host.js";
 import { type Actor, mayUse, query } from "../../owner/actions.js";
 import { recipesFor } from "../../owner/recipes.js";

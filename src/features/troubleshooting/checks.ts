@@ -4,7 +4,7 @@ import { existsSync, readdirSync, statSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import type { ServerSettings, Settings } from "../../config/settings.js";
-import type { Finding } from "../../host/feature.js";
+import type { Finding } from "../../host/extension.js";
 import { liveSockets } from "../../owner/control-socket.js";
 import { permits } from "../../platform/paths.js";
 import { requirePrivateHome } from "../../platform/private-folder.js";

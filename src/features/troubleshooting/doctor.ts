@@ -3,7 +3,7 @@ import { SettingsError } from "../../config/diagnostics.js";
 import { addSettingFlags, givenFlags } from "../../config/flags.js";
 import { loadSettings, type Sources } from "../../config/load-settings.js";
 import { homeOf } from "../../config/located.js";
-import type { Finding } from "../../host/feature.js";
+import type { Finding } from "../../host/extension.js";
 import type { Cli } from "../../host/host.js";
 import { withProgress } from "../../owner/progress.js";
 import { printLines } from "../../owner/terminal.js";

@@ -1,5 +1,5 @@
 import type { Settings } from "../../config/settings.js";
-import type { Finding } from "../../host/feature.js";
+import type { Finding } from "../../host/extension.js";
 import { findProgram } from "../../platform/programs.js";
 import { messageOf } from "../../protocol/errors.js";
 import { cloudflareDriver } from "./cloudflare.js";
