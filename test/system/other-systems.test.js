@@ -4,6 +4,7 @@ import { createRequire } from "node:module";
 import { delimiter, join } from "node:path";
 import { expect, test } from "vitest";
 import { agentText } from "../../src/features/service/launchd.ts";
+import { taskText } from "../../src/features/service/scheduled-task.ts";
 import { curlCommand } from "../../src/owner/client-configs.ts";
 import { shellCommand } from "../../src/platform/shell.ts";
 import { LIST_PROCESSES, readProcesses } from "../../src/platform/windows-tree.ts";
@@ -107,6 +108,14 @@ test("the LaunchAgent is a property list, whatever its paths hold", async () => 
   );
   await run("plistutil", ["-i", agent, "-f", "bin", "-o", binary]);
   expect(readFileSync(binary, "latin1")).toMatch(/^bplist.*ProgramArguments.*\/opt\/R&D <1>\/node/s);
+});
+
+test("the Scheduled Task is XML that holds its command, whatever its paths hold", async () => {
+  const file = join(tempDir(), "task.xml");
+  const service = { command: ["C:\\R&D <1>\\node.exe", "up", "D:\\"], env: {}, cwd: "D:\\empty", stopSeconds: 40 };
+  writeFileSync(file, `\uFEFF${taskText(service, "S-1-5-21-1")}`, "utf16le");
+  const shown = await runPwsh(`([xml](Get-Content -Raw ${file})).Task.Actions.Exec.Arguments`);
+  expect(shown.trim()).toBe('--headless "C:\\R&D <1>\\node.exe" "up" "D:\\\\"');
 });
 
 test("the workflow passes actionlint, and runs npm test on three systems", async () => {

@@ -4,6 +4,7 @@ import { homeConfigFile, homeOf } from "../../config/located.js";
 import { homeLogFile } from "../../log/home-logs.js";
 import { type Entry, LogReader } from "../../log/log-reader.js";
 import { localTime } from "../../log/readable.js";
+import { withProgress } from "../../owner/progress.js";
 import { columns, durationOf, printJson, printLines } from "../../owner/terminal.js";
 import { quote, SetupError } from "../../protocol/errors.js";
 
@@ -32,7 +33,7 @@ export function historyCommand(): Command {
     .option("--audit-file <file>", "read this audit log, in place of the home's")
     .option("--json", "print rows of time, subject, server, name and outcome")
     .action(async (flags: HistoryFlags) => {
-      const rows = await readHistory(flags);
+      const rows = await withProgress("Reading the audit log", readHistory(flags));
       if (flags.json) return printJson(rows);
       if (rows.length === 0) {
         const kept = `Only a gateway that serves ${homeConfigFile(homeOf(process.env))} keeps a history there.`;

@@ -13,7 +13,7 @@ const systemctl = (...args: string[]): Promise<string> => run("systemctl", "--us
 const literal = (text: string): string => text.replaceAll("%", "%%");
 const quoted = (text: string): string => JSON.stringify(literal(text));
 
-export function unitText({ command: [node, ...args], env, cwd, stopSeconds }: Service): string {
+function unitText({ command: [node, ...args], env, cwd, stopSeconds }: Service): string {
   const words = [node, ...args.map((word) => word.replaceAll("$", "$$$$"))];
   const variables = Object.entries(env).map(([name, value]) => `Environment=${quoted(`${name}=${value}`)}`);
   return `# Written by \`gatehouse up\`, which replaces it each time. For changes: systemctl --user edit gatehouse

@@ -5,6 +5,7 @@ import { homeConfigFile, homeOf } from "../../config/located.js";
 import { homeLogFile } from "../../log/home-logs.js";
 import { LogReader } from "../../log/log-reader.js";
 import { readableLine } from "../../log/readable.js";
+import { withProgress } from "../../owner/progress.js";
 import { printable } from "../../protocol/errors.js";
 
 const FOLLOW_MS = 250;
@@ -42,7 +43,7 @@ async function printLog({ follow, server, lines = follow && LINES_BEFORE_FOLLOWI
       if ((server ?? entry.server) === entry.server) found.push(readableLine(entry, true));
     return found;
   };
-  const earlier = await newLines();
+  const earlier = await withProgress("Reading the log", newLines());
   process.stdout.write(earlier.slice(Math.max(0, earlier.length - (lines ?? earlier.length))).join(""));
   // A reader such as `head` may leave.
   process.stdout.on("error", () => process.exit());
