@@ -65,27 +65,24 @@ function fromOpencode(given: Fields): Fields {
   const needed = mapText({ command: program, url: rest.url, oauth: rest.oauth }, (text) =>
     text.replace(/^(\$\{env:\w+):-\}/, "$1}"),
   );
-  return { ...rest, ...needed, ...(program !== undefined && { args: words, env: rest.env ?? environment }) };
+  return { ...(program !== undefined && { args: words, env: environment }), ...rest, ...needed };
+}
+
+/** Codex leaves out a value whose variable is not set. Each pair is a key and its variable. */
+function fromSetVariables(pairs: readonly (readonly [string, unknown])[], env: NodeJS.ProcessEnv): Fields {
+  const set = pairs.filter(([, name]) => env[String(name)] !== undefined);
+  return Object.fromEntries(set.map(([key, name]) => [key, variable(name)]));
 }
 
 function fromCodex(given: Fields, gateways: NodeJS.ProcessEnv): Fields {
-  const { env, env_vars, tool_timeout_sec, http_headers, env_http_headers, ...entry } = mapText(given, asWritten);
-  const { bearer_token, bearer_token_env_var, ...rest } = entry;
-  const ifSet = (pairs: [string, unknown][]): Fields =>
-    Object.fromEntries(
-      pairs.flatMap(([key, name]) => (gateways[String(name)] === undefined ? [] : [[key, variable(name)]])),
-    );
+  const { env, env_vars, tool_timeout_sec, ...rest } = mapText(given, asWritten);
   const names = [env_vars ?? []].flat().map((item) => String(isRecord(item) ? item.name : item));
-  const copied = ifSet(names.map((name) => [name, name]));
-  const bearer = bearer_token_env_var === undefined ? bearer_token : variable(bearer_token_env_var);
-  const headers = {
-    ...Object(http_headers),
-    ...ifSet(Object.entries(Object(env_http_headers))),
-    ...(bearer !== undefined && { Authorization: `Bearer ${bearer}` }),
-  };
+  const copied = fromSetVariables(
+    names.map((name) => [name, name]),
+    gateways,
+  );
   const timeout = tool_timeout_sec === undefined ? undefined : `${tool_timeout_sec}s`;
-  const reach = "url" in rest ? { headers } : { env: env === undefined || isRecord(env) ? { ...copied, ...env } : env };
-  return { timeout, ...reach, ...rest };
+  return { timeout, ...rest, env: env === undefined || isRecord(env) ? { ...copied, ...env } : env };
 }
 
 function fromGoose(given: Fields): Fields {
@@ -105,10 +102,11 @@ function fromGoose(given: Fields): Fields {
 }
 
 /** By the top-level key of the entry's list. */
-function inOurWords({ path: [list, ...inner], origin }: Located, entry: Fields, env: NodeJS.ProcessEnv): Fields {
+function inOurWords({ path: [list], origin }: Located, entry: Fields, env: NodeJS.ProcessEnv): Fields {
   if (list === "mcp_servers") return fromCodex(entry, env);
   if (list === "extensions") return fromGoose(entry);
-  if (list === "mcp" && inner.length === 1) return fromOpencode(entry);
+  // Other programs have a list of that name, with entries like ours.
+  if (list === "mcp" && (Array.isArray(entry.command) || entry.type === "remote")) return fromOpencode(entry);
   // Zed fills nothing in, so a shell among the arguments gets `${…}` as written.
   if (list === "context_servers") return mapText(entry, asWritten);
   return withFolders(isGeminis(origin) ? fromGemini(entry, env) : entry, origin);
@@ -140,13 +138,16 @@ function translateOauth({ auth, scopes, ...entry }: Fields): Fields {
   return { ...entry, auth: cursors ? undefined : auth, oauth };
 }
 
-export function translateRemote(given: Fields): Fields {
-  // `requestOptions` and `apiKey` are Continue's.
-  const { httpUrl, serverUrl, url, transport, transportType, requestOptions, apiKey, env, ...rest } =
-    translateOauth(given);
+export function translateRemote(given: Fields, gateways: NodeJS.ProcessEnv): Fields {
+  const { httpUrl, serverUrl, url, transport, transportType, env, ...entry } = translateOauth(given);
+  // Two of Continue's, and four that Codex has in its own file and in a plugin's.
+  const { requestOptions, apiKey, http_headers, env_http_headers, bearer_token, bearer_token_env_var, ...rest } = entry;
+  const bearer = bearer_token_env_var === undefined ? (bearer_token ?? apiKey) : variable(bearer_token_env_var);
   const others = {
     ...Object(Object(requestOptions).headers),
-    ...(apiKey ? { Authorization: `Bearer ${apiKey}` } : {}),
+    ...Object(http_headers),
+    ...fromSetVariables(Object.entries(Object(env_http_headers)), gateways),
+    ...(bearer ? { Authorization: `Bearer ${bearer}` } : {}),
   };
   const own = rest.headers ?? {};
   return {
@@ -157,19 +158,19 @@ export function translateRemote(given: Fields): Fields {
   };
 }
 
+function whyUnreachable({ type, transport, transportType, url, httpUrl, tcp }: Fields): string | undefined {
+  const types = [type, transport, transportType].map((each) => String(each).toLowerCase());
+  if (types.includes("sse") && httpUrl === undefined)
+    return 'this remote server speaks HTTP+SSE, which is deprecated. If it has a Streamable HTTP endpoint too, write that with "type": "http".';
+  if (types.includes("ws") || types.includes("websocket") || tcp !== undefined || /^wss?:/i.test(String(url)))
+    return "this remote server speaks WebSocket, which is no transport of MCP's.";
+  return undefined;
+}
+
 /** Why an entry is not one that a gateway can start or reach. */
 export function whyUnusable({ path: [list] }: Located, entry: Fields): string | undefined {
-  const types = [entry.type, entry.transport, entry.transportType].map((type) => String(type).toLowerCase());
-  if (types.includes("sse") && entry.httpUrl === undefined && isRemote(entry))
-    return 'this remote server speaks HTTP+SSE, which is deprecated. If it has a Streamable HTTP endpoint too, write that with "type": "http".';
-  if (
-    types.includes("ws") ||
-    types.includes("websocket") ||
-    entry.tcp !== undefined ||
-    /^wss?:/i.test(String(entry.url))
-  )
-    return "this remote server speaks WebSocket, which is no transport of MCP's.";
-  if (entry.command !== undefined || isRemote(entry)) return undefined;
+  if (isRemote(entry)) return whyUnreachable(entry);
+  if (entry.command !== undefined) return undefined;
   if (list === "context_servers") return 'a Zed extension starts this server. To serve it, give it a "command".';
   if (list === "extensions") return "this extension is a part of Goose, and no program of its own.";
   if ("uses" in entry) return "Continue fetches this entry from its hub. To serve it, write its command here.";

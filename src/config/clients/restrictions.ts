@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { Diagnostics } from "../diagnostics.js";
 import { isRecord, type Located, type Path } from "../located.js";
-import { oneOrMore, toggle } from "../values.js";
+import { oneOrMore, text, toggle } from "../values.js";
 
 // What the files of MCP clients forbid. Each restriction is honoured, or else its server is not served.
 
@@ -88,7 +88,7 @@ export class Restrictions {
   readFile(file: Located, entry: Located): void {
     const lists = (paths: readonly Path[]): Located[] =>
       paths.map((path) => file.at(...path)).filter(({ value }) => value !== undefined && value !== null);
-    const isIn = (list: Located): boolean => this.#names(list).some((name) => name.trim() === this.server);
+    const isIn = (list: Located): boolean => this.#names(list).includes(this.server);
     for (const list of lists(ALLOW_LISTS)) if (!isIn(list)) this.#stop(list, "this list leaves it out");
     for (const list of lists(DENY_LISTS)) if (isIn(list)) this.#stop(list, "this list names it");
     const switched = file.at("admin", "mcp", "enabled");
@@ -141,7 +141,7 @@ export class Restrictions {
     if (!isList && !OTHER_RESTRICTION.test(key) && key !== "enabled" && key !== CODEX_APPROVAL) return false;
     if (member.value === null) return true;
     // A mistake in a list of ours is the schema's to report.
-    if (OWN_LISTS.includes(key) && !NAMES.safeParse(member.value).success) return false;
+    if (OWN_LISTS.includes(key) && !oneOrMore(text).safeParse(member.value).success) return false;
     if (key === "enabled") {
       const { data: enabled } = toggle.safeParse(member.value);
       if (enabled === undefined) this.#stop(member, "this is neither true nor false");
@@ -206,7 +206,8 @@ export class Restrictions {
   #names(list: Located): string[] {
     const { data } = NAMES.safeParse(list.value);
     if (!data) this.#stop(list, NO_COUNTERPART);
-    return data ?? [];
+    // A client's form may leave a blank row.
+    return data?.map((name) => name.trim()).filter(Boolean) ?? [];
   }
 
   #stop(where: Located, why: string): void {

@@ -106,7 +106,7 @@ function translateServer(name: string, written: Located, forbidding: readonly Lo
   const remote = isRemote(entry);
   const why = whyUnusable(written, entry) ?? whyUnsupported(entry, schema);
   const leftOut = restrictions.leftOut ?? (why === undefined ? undefined : { where: written, why });
-  if (remote) entry = translateRemote(entry);
+  if (remote) entry = translateRemote(entry, context.env);
   const project = written.path[0] === "projects" ? context.project : projectOf(written.origin);
   if (typeof entry.timeout === "number") {
     const { timeout, notice } = withTimeoutUnit(entry.timeout);

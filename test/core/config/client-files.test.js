@@ -72,6 +72,8 @@ describe("each client's file gives the same server", () => {
       "config.json",
       { experimental: { modelContextProtocolServers: [{ name: "a", transport: { type: "stdio", ...LAUNCH } }] } },
     ],
+    ["a list named mcp with entries like ours", "agent.json", { mcp: { a: { ...LAUNCH, args: [ref("UNSET:--v")] } } }],
+    ["an entry that has a socket's address too", "mcp.json", { mcpServers: { a: { ...LAUNCH, tcp: "localhost:1" } } }],
     ["a Claude plugin", "plugin/.mcp.json", { a: LAUNCH }],
     [
       "Goose",
@@ -136,6 +138,12 @@ test("opencode's file may have no server, or only one that another file defines"
   const file = { logLevel: "DEBUG", server: { port: 1 } };
   expect(names({ name: "opencode.json", file })).toEqual([]);
   expect(names(opencode({ mcp: { a: { command: ["x"] }, b: { enabled: true } } }))).toEqual(["a"]);
+});
+
+test("Codex's keys for headers are read in a plugin's file too", () => {
+  const a = { url: "https://far.example/mcp", bearer_token_env_var: "KEY", http_headers: { Region: "eu" } };
+  const [{ headers }] = served({ file: { mcpServers: { a }, remoteServers: true }, env: { KEY: "k" } });
+  expect(headers).toEqual({ authorization: ["Bearer k"], region: ["eu"] });
 });
 
 describe("a remote server's OAuth client", () => {
@@ -259,6 +267,7 @@ describe("restrictions", () => {
   test.each([
     [{ file: oneServer({ includeTools: ["r", "w"], excludeTools: ["w"] }) }, ["r", "w"], ["w"]],
     [{ file: oneServer({ includeTools: [] }) }, [], undefined],
+    [{ file: oneServer({ disabledTools: ["", "w "] }) }, undefined, ["w"]],
     [{ file: oneServer({ tools: ["*"], disabledTools: ["w"] }) }, undefined, ["w"]],
     [{ file: oneServer({ tools: ["r", "w"], allowedTools: ["r"] }) }, ["r"], undefined],
     [{ file: oneServer({}, { tools: { exclude: ["mcp_a_w", "a__v", "u"] } }) }, undefined, ["w", "v", "u"]],
