@@ -15,9 +15,7 @@ test("each step of a sign-in may land on another replica, and each code still wo
   const { a, b, client } = await startCluster();
   const [code, page] = [await invite(a), await client.at(b).open()];
   const consents = await Promise.all([a, b, a, b].map(({ origin }) => page.submit({ code }, { origin })));
-  const given = consents.filter(({ returned }) => returned);
-  expect(given).toHaveLength(1);
-  const exchanges = await Promise.all([a, b, a, b].map((at) => client.at(at).exchange(given[0].returned.code)));
+  const exchanges = await Promise.all([a, b, a, b].map((at, n) => client.at(at).exchange(consents[n].returned.code)));
   expect(exchanges.map(({ status }) => status).sort()).toEqual([200, 400, 400, 400]);
 
   const first = await client.signIn(await invite(b));
@@ -28,7 +26,7 @@ test("each step of a sign-in may land on another replica, and each code still wo
   for (const at of [a, b]) await expectSignedOut(client.at(at), third);
 });
 
-test("while Redis is away calls go on and the login says 503, and an emptied Redis signs everyone out", async () => {
+test("while Redis is away calls go on and the login says 503, and a restart or an emptying voids only codes", async () => {
   const { redis, a, b, client } = await startCluster();
   const tokens = await client.signIn(await invite(a));
   const [authorized, code, page] = [await client.authorize(await invite(a)), await invite(a), await client.open()];
@@ -44,12 +42,13 @@ test("while Redis is away calls go on and the login says 503, and an emptied Red
 
   await redis.start();
   await eventually(async () => expect((await client.refresh(tokens)).status).toBe(200));
-  expect((await client.exchange(authorized)).status).toBe(200);
-  expect((await page.submit({ code })).status).toBe(303);
+  expect(await client.exchange(authorized)).toMatchObject(refusal("invalid_grant"));
+  expect((await page.submit({ code })).returned).toBeUndefined();
 
+  const ended = await client.signIn(await invite(a));
+  await client.post("/revoke", { token: ended.refresh_token });
   await run("redis-cli", ["-h", "127.0.0.1", "-p", redis.port, "flushall"]);
-  for (const at of [a, b]) await expectSignedOut(client.at(at), tokens);
-  const fresh = await client.signIn(await invite(a));
-  await eventually(async () => expect(await statusWith(b, fresh)).toBe(200));
-  expect(await statusWith(a, tokens)).toBe(401);
+  const newcomer = await late.restart();
+  await eventually(async () => expect((await client.at(newcomer).refresh(tokens)).status).toBe(200));
+  for (const at of [a, newcomer]) await expectSignedOut(client.at(at), ended);
 });

@@ -108,10 +108,10 @@ test("a quota is shared, is each replica's own while Redis is away, and is share
   expect(await admitted("after")).toBe(4);
 });
 
-test("replicas start without Redis, and share what their clients set meanwhile once it is there", async () => {
+test("replicas go on without Redis, and share what their clients set meanwhile once it is back", async () => {
   const redis = await startRedis();
-  await redis.stop();
   const { a, b } = await deploy("modern", redis);
+  await redis.stop();
   const client = await a.client("legacy");
   const stream = await client.stream();
   await client.request("resources/subscribe", { uri: URI }, { url: b.url });

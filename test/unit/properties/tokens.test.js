@@ -14,7 +14,13 @@ import { unlessRefused } from "./messages.js";
 import { BULK_BYTES, mutationOf, textOf, withinBounds } from "./mutations.js";
 
 const ISSUER = "https://issuer.example";
-const SETTINGS = { issuer: ISSUER, endpoint: ISSUER, clientId: "gateway", clientSecret: "secret" };
+const SETTINGS = {
+  issuer: ISSUER,
+  endpoint: ISSUER,
+  clientId: "gateway",
+  clientSecret: "secret",
+  grant: "token-exchange",
+};
 const RULES = { requiredClaims: ["org.id"], audienceClaim: "aud" };
 const CLAIMS = {
   ...{ iss: ISSUER, sub: "ann", aud: ["https://gateway.example/mcp"], exp: 4e9, nbf: 1, iat: 1, jti: "one" },
