@@ -11,8 +11,8 @@ import { SetupError } from "../../protocol/errors.js";
 const VERSION = 1;
 /** What the gateway needs to get through a company's proxy, to run a named tunnel and to send traces. */
 const RECORDED = /_PROXY$|^NODE_USE_|CERT(S|_FILE|_DIR)?$|_CA_BUNDLE$|CA_?FILE$|^TUNNEL_TOKEN$|^OTEL_|^PATHEXT$/i;
-const SECRET_VARIABLE = /^GATEHOUSE_\w*SECRET$/;
-const SECRET_FILE_VARIABLE = /^GATEHOUSE_\w*SECRET_FILE$/;
+const SECRET_VARIABLE = /^GATEHOUSE_\w*(SECRET|PASSWORD)$/;
+const SECRET_FILE_VARIABLE = /^GATEHOUSE_\w*(SECRET|PASSWORD)_FILE$/;
 
 const format = z.object({
   version: z.literal(VERSION),
