@@ -35,11 +35,11 @@ interface ReloaderParts extends Required<Pick<Extension, "warnings" | "writerOf"
 /** Reads the configuration file again when it changes or is asked to. A file with any mistake changes nothing. */
 export class Reloader {
   /** Why the file as last read was refused, if it was. */
-  refused: string | undefined;
+  #refused: string | undefined;
   /** The changed settings that only a restart applies. */
-  waiting: readonly string[] = [];
+  #waiting: readonly string[] = [];
   /** Why a changed file waits for the owner, while one does. */
-  held: string | undefined;
+  #held: string | undefined;
   /** The text of the file that is in force. */
   #text: string | undefined;
   #retry: NodeJS.Timeout | undefined;
@@ -71,7 +71,7 @@ export class Reloader {
       run: ({ digest }) => {
         const exposure = this.#exposed();
         const differs = exposure !== undefined && digest !== digestOf(this.#text ?? "");
-        return { file: this.#running.configFile, held: differs ? heldBecause(exposure) : this.held };
+        return { file: this.#running.configFile, held: differs ? heldBecause(exposure) : this.#held };
       },
     }),
     applyEdit: change({
@@ -88,9 +88,10 @@ export class Reloader {
 
   readonly concerns: readonly Concern[] = [
     () =>
-      this.refused !== undefined && warning("The configuration file has a mistake, and was not reloaded", this.refused),
-    () => this.waiting.length > 0 && warning(`A restart is needed to apply: ${this.waiting.join(", ")}`),
-    () => this.held !== undefined && warning(this.held),
+      this.#refused !== undefined &&
+      warning("The configuration file has a mistake, and was not reloaded", this.#refused),
+    () => this.#waiting.length > 0 && warning(`A restart is needed to apply: ${this.#waiting.join(", ")}`),
+    () => this.#held !== undefined && warning(this.#held),
   ];
 
   get #running(): Settings {
@@ -109,9 +110,9 @@ export class Reloader {
       setRevoked(revoked);
       gateway.reconfigure(settings);
       this.#audit("ok");
-      this.refused = undefined;
-      this.held = undefined;
-      this.waiting = waiting;
+      this.#refused = undefined;
+      this.#held = undefined;
+      this.#waiting = waiting;
       this.#text = text;
       this.#follow(settings);
       const warnings = [...notices, ...this.parts.warnings(settings)];
@@ -179,7 +180,7 @@ export class Reloader {
   /** A retry counts as a change, since the file may by then be another than the one that the owner read. */
   #refuse(error: unknown): void {
     const cause = messageOf(error);
-    this.refused = cause;
+    this.#refused = cause;
     this.parts.log.error({ cause }, REFUSED);
     if (isPassingFault(error)) this.#retry = setTimeout(this.#changed, RETRY_MS).unref();
   }
@@ -192,9 +193,10 @@ export class Reloader {
   /** A new key reaches its server whatever has become of the configuration file. */
   #keysChanged(): void {
     const exposure = this.parts.writerOf("a file of keys");
-    const [text, refused] = [this.#text, this.refused];
+    const [text, refused] = [this.#text, this.#refused];
     if (exposure !== undefined) this.#hold(exposure);
-    else if (this.held === undefined && text !== undefined && this.#reload(() => text).applied) this.refused = refused;
+    else if (this.#held === undefined && text !== undefined && this.#reload(() => text).applied)
+      this.#refused = refused;
   }
 
   readonly #changed = (): void => {
@@ -216,8 +218,8 @@ export class Reloader {
       const settings = { ...running, revoked: { tokens: merge("tokens"), subjects: merge("subjects") } };
       setRevoked(settings.revoked);
       gateway.reconfigure(settings);
-      this.refused = undefined;
-      this.held = undefined;
+      this.#refused = undefined;
+      this.#held = undefined;
       const whole = waiting.length === 0 && isDeepStrictEqual(given, settings);
       this.#audit(whole ? "ok" : "held");
       if (whole) {
@@ -227,8 +229,8 @@ export class Reloader {
     } catch (error) {
       this.#refuse(error);
     }
-    this.held = heldBecause(exposure);
-    log.warn({}, this.held);
+    this.#held = heldBecause(exposure);
+    log.warn({}, this.#held);
   }
 
   /** The file was read early in start-up. Gives undefined if it has changed since, which no watch has seen. */

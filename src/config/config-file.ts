@@ -110,7 +110,7 @@ function originOf(file: string, text: string, offsetOf: (path: Path) => number |
     const { line, column } = locate(start(path));
     return `${file}:${line}:${column} ${formatPath(path)}`.trimEnd();
   };
-  return { kind: "file", file, folder: dirname(file), describe, lineOf: (path) => locate(start(path)).line };
+  return { kind: "file", file, folder: dirname(file), describe };
 }
 
 /** For a line that was copied from a web page. */

@@ -5,8 +5,8 @@ import { Located } from "./located.js";
 export type Place = Located | { readonly file: string; readonly line?: number; readonly column?: number } | string;
 
 export interface Mistake {
-  readonly file: string | undefined;
-  readonly line: number | undefined;
+  /** The place and the message, as the user is told them. */
+  readonly text: string;
   /** What is wrong and how to mend it, without the place. */
   readonly message: string;
   /** Whether it is a fault of the machine, which may end with no change to the settings. */
@@ -15,11 +15,9 @@ export interface Mistake {
 
 /** Its message lists every mistake with its place. */
 export class SettingsError extends SetupError {
-  constructor(
-    message: string,
-    readonly mistakes: readonly Mistake[],
-  ) {
-    super(message);
+  constructor(readonly mistakes: readonly Mistake[]) {
+    const heading = mistakes.length > 1 ? [`The settings have ${mistakes.length} errors.`] : [];
+    super([...heading, ...mistakes.map(({ text }) => text)].join("\n  "));
   }
 }
 
@@ -50,9 +48,8 @@ export class Diagnostics {
   }
 
   error(where: Place | undefined, message: string, cause?: unknown): void {
-    const { file, line } =
-      where instanceof Located ? { file: where.origin.file, line: where.origin.lineOf?.(where.path) } : Object(where);
-    this.#errors.set(placed(where, message), { file, line, message, passing: isPassingFault(cause) });
+    const text = placed(where, message);
+    this.#errors.set(text, { text, message, passing: isPassingFault(cause) });
   }
 
   notice(where: Place | undefined, message: string): void {
@@ -60,13 +57,12 @@ export class Diagnostics {
   }
 
   addAll(other: Diagnostics): void {
-    for (const [line, mistake] of other.#errors) this.#errors.set(line, mistake);
+    for (const mistake of other.mistakes) this.#errors.set(mistake.text, mistake);
     for (const notice of other.#notices) this.#notices.add(notice);
   }
 
   toError(): SettingsError {
-    const heading = this.#errors.size > 1 ? [`The settings have ${this.#errors.size} errors.`] : [];
-    return new SettingsError([...heading, ...this.#errors.keys()].join("\n  "), this.mistakes);
+    return new SettingsError(this.mistakes);
   }
 }
 

@@ -10,8 +10,6 @@ export interface Origin {
   /** What relative paths start from. */
   readonly folder: string;
   readonly file?: string;
-  /** The line on which a value stands, where the file's parser tells. */
-  lineOf?(path: Path): number;
   describe(path: Path): string;
 }
 

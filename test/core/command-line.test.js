@@ -60,6 +60,8 @@ test.each([
   [["--prot", "1", "--", "server"], /unknown option '--prot'.*--port/s],
   [["--port"], /--port.*missing/],
   [["--port", "http", "--", "server"], /--port: .*number/],
+  [["rm", "no-such-server"], /not a subcommand.*"remove"/],
+  [["histroyy"], /not a subcommand.*"history"/],
   [["--login", "mcp.json"], /not a subcommand.*use --config/],
   [["--port", "0", "--", "no-such-program-for-gatehouse"], /"no-such-program-for-gatehouse", which was not found/],
   [["--config", "no-such-file.json"], /Cannot read .*no-such-file\.json/],

@@ -7,7 +7,7 @@ import type { Located, Origin } from "../located.js";
 
 /** A client's folder in a project, and what may lie between it and the file. */
 const CLIENT_FOLDER =
-  /[\\/]\.(vscode|cursor|roo|gemini|qwen|zed|codex|opencode|continue|devcontainer|kiro|kilocode|amazonq|junie|trae|amp)([\\/](mcpServers|settings|mcp))?$/;
+  /[\\/]\.(vscode|vs|cursor|windsurf|factory|github|roo|gemini|qwen|zed|codex|opencode|continue|devcontainer|kiro|kilocode|amazonq|junie|trae|amp)([\\/](mcpServers|settings|mcp))?$/;
 /** Files that lie in the project's own folder. */
 const PROJECT_FILE = /^(\.mcp\.json|\.devcontainer\.json|opencode\.jsonc?)$/;
 /** Where clients keep the files that hold for every project, beside their folders in the home. */

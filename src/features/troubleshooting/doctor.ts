@@ -49,8 +49,7 @@ async function checkSettings(cli: Cli, sources: Sources): Promise<Finding[]> {
     ];
   } catch (error) {
     if (!(error instanceof SettingsError)) throw error;
-    const lines = error.message.split("\n").slice(-error.mistakes.length);
     const remedy = "Mend this, and run doctor again for the checks that need the settings.";
-    return lines.map((line) => ({ topic: "settings", text: line.trim(), remedy }));
+    return error.mistakes.map(({ text }) => ({ topic: "settings", text, remedy }));
   }
 }

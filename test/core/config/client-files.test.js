@@ -409,7 +409,7 @@ describe("the workspace", () => {
     expect(lacks({ name: "ann/.cursor/mcp.json", file })).toContain("has no meaning");
   });
 
-  test.each([".vscode", ".cursor", ".gemini"])(
+  test.each([".vscode", ".cursor", ".gemini", ".windsurf"])(
     "a path that is not beside a file in %s starts from the project",
     (editor) => {
       write("project/.env", "FROM=project");

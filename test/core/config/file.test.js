@@ -238,10 +238,9 @@ test("a file pasted with its Markdown fence is told so", () => {
   );
 });
 
-test("an error tells its file, its line and its mistake apart", () => {
+test("an error gives each mistake with its place, and without", () => {
   const mistake = {
-    file: join(folder, "gatehouse.json"),
-    line: 2,
+    text: expect.stringContaining(`${join(folder, "gatehouse.json")}:2:1 port: This value`),
     message: expect.stringMatching(/^This value/),
     passing: false,
   };
