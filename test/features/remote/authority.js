@@ -72,7 +72,10 @@ export async function startAuthority() {
   return authority;
 }
 
-/** A remote server for the tokens of its `authority`. A function set as `admitted` sees each request that has one. */
+/**
+ * A remote server for the tokens of its `authority`. A function set as `admitted` sees each request that has one.
+ * Its metadata names its `scopes`, and its challenge what is set as `challenged`.
+ */
 export async function protectedServer(era, authority) {
   const remote = await remoteServer(era);
   const where = `${new URL(remote.url).origin}/metadata`;
@@ -83,15 +86,16 @@ export async function protectedServer(era, authority) {
       return sendJson(response, 200, {
         resource: remote.resource,
         authorization_servers: issuers,
-        scopes_supported: ["read"],
+        scopes_supported: remote.scopes,
       });
     }
     if (remote.authority.access.has(headers.authorization?.slice("Bearer ".length))) return remote.admitted?.(seen);
+    const scope = remote.challenged ? `, scope="${remote.challenged}"` : "";
     return response
-      .writeHead(401, { "www-authenticate": `Basic realm="a, b", Bearer resource_metadata="${where}"` })
+      .writeHead(401, { "www-authenticate": `Basic realm="a, b", Bearer resource_metadata="${where}"${scope}` })
       .end();
   };
-  return Object.assign(remote, { authority, resource: remote.url });
+  return Object.assign(remote, { authority, resource: remote.url, scopes: ["read"] });
 }
 
 /** The address on which a browser that opens `url` ends. */

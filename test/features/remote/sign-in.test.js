@@ -52,8 +52,12 @@ describe.each(ERAS)("a sign-in to a %s server", (era) => {
     expect([authority.refreshes().length, ran.length]).toEqual([1, 6]);
   });
 
-  test("outlasts an issuer that is down, or answers with a page", async () => {
-    for (const fail of [(response) => response.destroy(), (response) => response.writeHead(403).end("<p>No")]) {
+  test("outlasts an issuer that is down, or whose proxy answers for it", async () => {
+    for (const fail of [
+      (response) => response.destroy(),
+      (response) => response.writeHead(403).end("<p>No"),
+      (response) => sendJson(response, 404, { error: "Not Found" }),
+    ]) {
       authority.intercept = ({ response }) => fail(response);
       authority.access.clear();
       expect(reasonOf(await client.call("far__echo"))).toEqual([503, "server_unavailable"]);
@@ -132,6 +136,26 @@ test("a token is renewed before it expires, and a refresh token that is not repl
   for (let turn = 0; turn < 2; turn++) await echoes(client);
   expect(new Set(authority.refreshes().map(({ form }) => form.refresh_token))).toEqual(new Set([kept]));
   expect([authority.refreshes().length > 1, refused()]).toEqual([true, before]);
+});
+
+test("login asks for the entry's scopes, though the server's first challenge named more", async () => {
+  const authority = await startAuthority();
+  const remote = Object.assign(await protectedServer("modern", authority), { challenged: "read admin" });
+  const gateway = await gatewayFor({ far: { url: remote.url, oauth: { scopes: ["read"] } } });
+  expect(reasonOf(await (await gateway.client()).call("far__echo"))).toEqual(LOGIN_REQUIRED);
+  expect((await logIn(gateway)).url.searchParams.get("scope")).toBe("read");
+});
+
+test("a login for one more scope keeps those that the issuer gave by default", async () => {
+  const { authority, remote, gateway, client } = await setUp("modern");
+  remote.scopes = undefined;
+  authority.extra = { scope: "basic" };
+  expect((await logIn(gateway)).url.searchParams.has("scope")).toBe(false);
+  const challenge = { "www-authenticate": 'Bearer error="insufficient_scope", scope="write"' };
+  remote.admitted = ({ message, response }) =>
+    message?.method === "tools/call" && response.writeHead(403, challenge).end();
+  expect(reasonOf(await client.call("far__echo"))).toEqual(LOGIN_REQUIRED);
+  expect((await logIn(gateway)).url.searchParams.get("scope")).toBe("basic write");
 });
 
 test("a server that refuses even a fresh token gets one refresh and one new session, and the call fails", async () => {

@@ -7,7 +7,7 @@ import { SignInError } from "../errors.js";
 import type { Challenge } from "../http/challenge.js";
 import type { RemoteSettings } from "../settings.js";
 import type { Tokens } from "./client.js";
-import { clientOf, isFor, type SignIn, type SignInRecords } from "./records.js";
+import { clientOf, type Demands, isFor, type SignIn, type SignInRecords } from "./records.js";
 
 /** Who is refreshing a server's tokens. A refresh token works once, and a second use may end the sign-in. */
 const LEASES = perishableKind<string>("remote-refresh");
@@ -179,13 +179,15 @@ export class Account {
     }
   }
 
-  #remember({ scopes, resourceMetadata }: Challenge): void {
+  #remember({ scopes, insufficientScope, resourceMetadata }: Challenge): void {
     const { server, remote, records } = this.options;
     const stored = records.demands.peek(server);
-    const known = stored?.url === remote.url ? stored : undefined;
-    const all = [...new Set([...(known?.scopes ?? []), ...scopes])].slice(0, MOST_SCOPES);
-    const pointer = known?.resourceMetadata ?? resourceMetadata;
-    if (all.length === (known?.scopes.length ?? 0) && pointer === known?.resourceMetadata) return;
-    records.demands.update(server, () => ({ url: remote.url, scopes: all, resourceMetadata: pointer })).catch(() => {});
+    const known: Demands = stored?.url === remote.url ? stored : { url: remote.url, scopes: [] };
+    const list = insufficientScope ? "scopes" : "offered";
+    const before = known[list] ?? [];
+    const all = [...new Set([...before, ...scopes])].slice(0, MOST_SCOPES);
+    const pointer = known.resourceMetadata ?? resourceMetadata;
+    if (all.length === before.length && pointer === known.resourceMetadata) return;
+    records.demands.update(server, () => ({ ...known, [list]: all, resourceMetadata: pointer })).catch(() => {});
   }
 }

@@ -68,14 +68,12 @@ export function signInActions(host: ActionContext, records: SignInRecords) {
           throw new SetupError("the gateway has restarted since this sign-in began. Run the command again.");
         const { signIn, authorization } = started;
         const { redeem } = await import("./client.js");
-        const tokens = await redeem(signIn.authority, signIn.client, authorization, answer);
+        const { tokens, granted } = await redeem(signIn.authority, signIn.client, authorization, answer);
         pending.delete(name);
-        await records.signIns.update(name, () => ({ ...signIn, tokens }));
-        return {
-          issuer: signIn.authority.metadata.issuer,
-          scopes: signIn.scopes,
-          renews: tokens.refresh !== undefined,
-        };
+        // A later sign-in that asks for one more scope would not get the issuer's defaults again.
+        const scopes = signIn.scopes.length > 0 ? signIn.scopes : granted;
+        await records.signIns.update(name, () => ({ ...signIn, scopes, tokens }));
+        return { issuer: signIn.authority.metadata.issuer, scopes, renews: tokens.refresh !== undefined };
       },
       audit: ({ issuer, scopes }, { name }) => ({ event: "remote-login", server: name, issuer, scopes }),
     }),
@@ -119,7 +117,8 @@ async function begin(
     resourceMetadata: demands?.resourceMetadata,
   });
   const kept = earlier?.authority.metadata.issuer === authority.metadata.issuer ? earlier.scopes : [];
-  const wanted = new Set([...(oauth?.scopes ?? [...kept, ...offered]), ...(demands?.scopes ?? [])]);
+  const usual = oauth?.scopes ?? [...kept, ...offered, ...(demands?.offered ?? [])];
+  const wanted = new Set([...usual, ...(demands?.scopes ?? [])]);
   // Alone, it would take the place of the issuer's default scopes.
   if (wanted.size > 0 && authority.metadata.scopes_supported?.includes("offline_access")) wanted.add("offline_access");
   const scopes = [...wanted];

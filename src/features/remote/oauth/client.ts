@@ -6,9 +6,12 @@ import * as oauth from "oauth4webapi";
 import * as z from "zod";
 import { basicAuthorization } from "../../../auth/issuers/issuer-client.js";
 import { messageOf, quote, SetupError } from "../../../protocol/errors.js";
+import { validScopes } from "../http/challenge.js";
 import type { Authority } from "./discovery.js";
 import { fetchNamed, requireAllowed, type Sending } from "./guarded-fetch.js";
 
+/** Those with which issuers refuse. Under another, such as 404, the error comes from whatever stands in front. */
+const REFUSING_STATUSES = [200, 400, 401, 403];
 /** Errors after which the same request may succeed. */
 const PASSING_ERRORS = ["server_error", "temporarily_unavailable", "slow_down"];
 /** In the order of preference. Python's SDK offers the last, and then looks for the client in the body all the same. */
@@ -25,6 +28,7 @@ const registrationSchema = z.object({
 const tokensSchema = z.object({
   access_token: z.string().regex(/^[!-~]+$/),
   refresh_token: optionalText,
+  scope: optionalText,
   expires_in: z.coerce.number().positive().optional().catch(undefined),
 });
 
@@ -111,13 +115,13 @@ export async function authorize(
   return { url: url.href, authorization: { redirectUri, state, verifier } };
 }
 
-/** Checks the query that the browser came back with, and spends its code. */
+/** Checks the query that the browser came back with, and spends its code. It gives the scopes that the issuer names too. */
 export async function redeem(
   authority: Authority,
   client: Client,
   { redirectUri, state, verifier }: Authorization,
   query: string,
-): Promise<Tokens> {
+): Promise<{ tokens: Tokens; granted: string[] }> {
   let answer: URLSearchParams;
   try {
     answer = oauth.validateAuthResponse(
@@ -135,7 +139,8 @@ export async function redeem(
   const options = optionsFor(authority, { resource: authority.resource });
   const parties = partiesOf(authority, client);
   const response = await oauth.authorizationCodeGrantRequest(...parties, answer, redirectUri, verifier, options);
-  return tokensIn(await read(response, tokensSchema, "to give a token", [client.secret]));
+  const given = await read(response, tokensSchema, "to give a token", [client.secret]);
+  return { tokens: tokensIn(given), granted: validScopes(given.scope?.split(" ") ?? []) };
 }
 
 export async function refresh(authority: Authority, client: Client, refreshToken: string): Promise<Tokens> {
@@ -204,7 +209,7 @@ async function read<T>(
   const { error, error_description: description } = json;
   if (typeof error === "string") {
     const message = `the issuer refused ${purpose}: ${wordsOf(error, description, secrets)}.`;
-    const lasting = status < 429 && status !== 408 && !PASSING_ERRORS.includes(error);
+    const lasting = REFUSING_STATUSES.includes(status) && !PASSING_ERRORS.includes(error);
     throw lasting ? new IssuerRefusal(message, error) : new SetupError(message);
   }
   const checked = schema.safeParse(json);

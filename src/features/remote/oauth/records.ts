@@ -35,7 +35,7 @@ export interface SignIn {
   readonly client: Client;
   /** Whether the client is the entry's, and was not registered by the gateway. */
   readonly preset: boolean;
-  /** Those that were asked for. */
+  /** Those that were asked for, or else those that the issuer gave by default. */
   readonly scopes: readonly string[];
   /** Absent once the issuer has refused to renew them. */
   readonly tokens?: Tokens | undefined;
@@ -44,7 +44,10 @@ export interface SignIn {
 /** What a server has said, in refusing calls, that the next sign-in must know. */
 export interface Demands {
   readonly url: string;
+  /** Those that a token lacked. */
   readonly scopes: readonly string[];
+  /** Those that other challenges named. They are often all that there are, so `oauth.scopes` takes their place. */
+  readonly offered?: readonly string[];
   readonly resourceMetadata?: string | undefined;
 }
 
