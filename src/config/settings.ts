@@ -59,7 +59,7 @@ export interface ServerSettings extends Omit<Checked<EntryShape>, Reshaped> {
   readonly name: string;
   /** For a server that is reached and not started. Its `command` is then empty. */
   readonly url?: string | undefined;
-  /** What such a server is given in place of `env`, by lower-case name. */
+  /** What such a server is given in place of `env`, by name as its entry spells it. */
   readonly headers?: Readonly<Record<string, readonly EnvPart[]>> | undefined;
   readonly args: readonly string[];
   readonly cwd?: string | undefined;

@@ -10,7 +10,7 @@ import { Masker, markerOf, type Secret, SHORT_CHARACTERS } from "./masker.js";
 
 const PROXY_VARIABLE = /proxy$/i;
 const AUTH_SCHEME = /^[a-z][\w-]* +(?=\S+$)/i;
-const URL_PASSWORD = /(?<=:\/\/)([^\s:/]*:)([^\s/?#]+)(@[\w.[-]+)|([?&;]password=)([^\s&;#]+)/gi;
+const URL_PASSWORD = /(?<=:\/\/)([^\s:/]*:)([^\s/?#]+)(@[\w.[-]*)|([?&;]password=)([^\s&;#]+)/gi;
 
 /** The variables of a process or the headers of a request, filled in. */
 type Values = Readonly<Record<string, string>>;
@@ -35,9 +35,9 @@ export function markersOf(server: ServerSettings): string[] {
     ...secrets.filter(({ value, between }) => between || value.length >= SHORT_CHARACTERS).map(({ name }) => name),
     // What these will hold is not known yet.
     ...templates.filter(([, parts]) => !parts.every(isText)).map(([name]) => name),
-    ...(server.headers ? ["authorization"] : []),
+    ...(server.headers ? [spelled(server, "authorization")] : []),
   ]);
-  return [...names].map((name) => markerOf(server.headers ? headerName(name) : name));
+  return [...names].map(markerOf);
 }
 
 function inheritedProxies(): Values {
@@ -66,8 +66,7 @@ function secretsIn(server: ServerSettings, values: Values, fromFiles: readonly S
       }),
     ),
   );
-  const all = [...whole, ...passwords];
-  return server.headers ? all.map((secret) => ({ ...secret, name: headerName(secret.name) })) : all;
+  return [...whole, ...passwords].map((secret) => ({ ...secret, name: spelled(server, secret.name) }));
 }
 
 function credentialsIn(header: string, value: string): string[] {
@@ -76,7 +75,8 @@ function credentialsIn(header: string, value: string): string[] {
   return [value.replace(AUTH_SCHEME, "")];
 }
 
-/** Headers are kept in lower case, and a marker names one as people write it. */
-function headerName(name: string): string {
-  return name.replace(/\b[a-z]/g, (letter) => letter.toUpperCase());
+/** Headers are sent in lower case, and a marker names one as the server's entry does. */
+function spelled({ headers }: ServerSettings, name: string): string {
+  if (!headers) return name;
+  return [...Object.keys(headers), "Authorization"].find((written) => written.toLowerCase() === name) ?? name;
 }

@@ -156,5 +156,5 @@ export class AccountCredentials implements Credentials {
 function keysIn(url: string): Secret[] {
   const { pathname, searchParams } = new URL(url);
   const segments = pathname.split("/").filter(({ length }) => length >= SHORTEST_SECRET_SEGMENT);
-  return [...segments, ...searchParams.values()].map((value) => ({ name: "url", value }));
+  return [...segments, ...searchParams.values()].map((value) => ({ name: "Url", value }));
 }

@@ -154,7 +154,8 @@ function readRemote(server: ServerSettings, gateway: Settings, reading: EntryRea
   const { given, entry, diagnostics } = reading;
   const { headers: _headers, oauth: _oauth, ...scalars } = remoteKeys;
   const { url, allowHttp, tokenExchange } = readFields(scalars, given, reading);
-  const headers = readHeaders(reading);
+  const written = readHeaders(reading);
+  const headers = Object.fromEntries(Object.entries(written).map(([name, parts]) => [name.toLowerCase(), parts]));
   if (!given.has("url")) diagnostics.error(entry, 'This server has no "url". Name its endpoint.');
   if (url?.startsWith("http:") && !allowHttp && !isLoopback(new URL(url).hostname))
     diagnostics.error(
@@ -173,7 +174,8 @@ function readRemote(server: ServerSettings, gateway: Settings, reading: EntryRea
     );
   const perCaller = tokenExchange !== undefined || !fixedHeaders({ headers });
   return {
-    ...{ url, headers },
+    url,
+    headers: written,
     remote: { url: url as string, headers, tokenExchange, oauth: readOauth(reading) },
     issuer: issuerFor(server, perCaller, gateway, reading),
   };
@@ -195,10 +197,11 @@ function readOauth(reading: EntryReading): RemoteSettings["oauth"] {
   return oauth;
 }
 
-function readHeaders({ given, diagnostics, substitution }: EntryReading): RemoteSettings["headers"] {
+/** By name, as the entry spells it. */
+function readHeaders({ given, diagnostics, substitution }: EntryReading): Record<string, readonly EnvPart[]> {
   const all = given.get("headers");
   if (!all || !check(remoteKeys.headers, all, diagnostics)) return {};
-  const headers = new Map<string, readonly EnvPart[]>();
+  const headers = new Map<string, [written: string, parts: readonly EnvPart[]]>();
   for (const [written, value] of all.members()) {
     const name = written.toLowerCase();
     if (OWN_HEADER.test(name)) {
@@ -213,7 +216,7 @@ function readHeaders({ given, diagnostics, substitution }: EntryReading): Remote
     else if (headers.has(name)) diagnostics.error(value, "This header is given twice. Remove one.");
     else if (parts?.some((part) => typeof part === "string" && !HEADER_VALUE.test(part)))
       diagnostics.error(value, "A header's value must be one line of ASCII. Check the variable or file that fills it.");
-    else if (parts) headers.set(name, parts);
+    else if (parts) headers.set(name, [written, parts]);
   }
-  return Object.fromEntries(headers);
+  return Object.fromEntries(headers.values());
 }

@@ -22,6 +22,7 @@ beforeAll(async () => {
     LOGIN: `\${OUTSIDE_TOKEN}`,
     MINE: `\${file:${keys}/\${caller.subject}}`,
     DATABASE: "postgres://ann:pw@db/notes",
+    BY_SOCKET: "postgres://bob:pw@/notes?host=/run/db",
     ...plain,
   };
   server = fixture();
@@ -42,6 +43,7 @@ test("a server's secrets become markers in its results, and all else stays", asy
     LOGIN: "[hidden:LOGIN]",
     MINE: "[hidden:MINE]",
     DATABASE: "postgres://ann:[hidden:DATABASE]@db/notes",
+    BY_SOCKET: "postgres://bob:[hidden:BY_SOCKET]@/notes?host=/run/db",
     HTTPS_PROXY: "ann:[hidden:HTTPS_PROXY]@127.0.0.1:1",
     ...plain,
   };
