@@ -40,6 +40,7 @@ test.each([
   ["500 with the request's id", false, (response, id) => sendJson(response, 500, error(id, "Unknown"))],
   ["400", false, (response) => sendJson(response, 400, error(null, "No valid id"))],
   ["an error under 200", false, (response, id) => sendJson(response, 200, error(id, "Session not found"))],
+  ["other words under 200", false, (response, id) => sendJson(response, 200, error(id, "Server not initialized"))],
   ["an empty stream", false, (response) => response.writeHead(200, STREAM_TYPE).end()],
   ["a stream that stays open", false, (response) => beginStream(response, 'data: {"error":"No session"}\n\n')],
   ["401", true, (response) => response.writeHead(401).end()],
@@ -69,6 +70,33 @@ test.each([
     expect(await sessionOf()).toBe(session);
   },
 );
+
+test.each([
+  ["an id of its own", "server-error", "application/json"],
+  ["another content type", null, "text/plain"],
+])("a server's own error under 400 reaches the caller with %s too", async (_, id, type) => {
+  onCalls((response) => sendJson(response, 400, error(id, "Validation error", -32602), { "content-type": type }));
+  expect((await client.call("far__hold")).error).toEqual({ code: -32602, message: "Validation error" });
+});
+
+test("an error that speaks of a session reaches the caller from a resumed stream too", async () => {
+  let waiting;
+  remote.intercept = ({ message, headers, response }) => {
+    if (headers["last-event-id"] === "begun") return beginStream(response, `data: ${waiting}\n\n`);
+    if (message?.params?.name !== "hold") return false;
+    waiting = JSON.stringify(error(message.id, "No browser session"));
+    return response.writeHead(200, STREAM_TYPE).end("id: begun\nretry: 1\n\n");
+  };
+  expect((await client.call("far__hold")).error).toEqual({ code: -32000, message: "No browser session" });
+});
+
+test("a marker names a header as the entry spells it, and is refused in that spelling", async () => {
+  const key = "the-key-of-the-owner";
+  const caller = await (await gatewayFor({ far: { url: remote.url, headers: { "X-API-KEY": key } } })).client();
+  const marker = textOf(await caller.call("far__echo", { text: key }));
+  expect(marker).toBe("[hidden:X-API-KEY]");
+  expect(reasonOf(await caller.call("far__echo", { text: marker }))).toEqual([400, "marker_refused"]);
+});
 
 test("a redirect within the origin is followed, and one to another origin is named", async () => {
   const other = await remoteServer("legacy");

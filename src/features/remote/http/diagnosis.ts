@@ -11,6 +11,8 @@ import type { HttpRequest, HttpSession } from "./session.js";
 const DIAGNOSIS_MS = 2000;
 /** A message that says that the session is unknown is shorter than this. */
 const COMPLAINT_BYTES = 2048;
+/** A restarted server either misses the session, or takes the request for one before `initialize`. */
+const COMPLAINT = /session|initiali[sz]/i;
 
 /** Requests that fail together share one ping. */
 const pings = new WeakMap<HttpSession, Promise<boolean>>();
@@ -22,9 +24,9 @@ export async function findOldTransport({ response, session }: HttpRequest): Prom
   return probe?.response.namesEndpoint ? probe : undefined;
 }
 
-/** Whether a message is an error that mentions a session. That is only a reason to find out. */
+/** Whether a message is an error that may mean a lost session. That is only a reason to find out. */
 export function complainsOfSession(bytes: string): boolean {
-  if (bytes.length > COMPLAINT_BYTES || !bytes.includes('"error"') || !/session/i.test(bytes)) return false;
+  if (bytes.length > COMPLAINT_BYTES || !bytes.includes('"error"') || !COMPLAINT.test(bytes)) return false;
   const message = parseLine(bytes);
   return !message || message.has("error");
 }

@@ -35,7 +35,7 @@ export class HttpResponse implements Dispatcher.DispatchHandler {
   sent = false;
   status = 0;
   headers: IncomingHttpHeaders = {};
-  /** The JSON that came with a status of failure. */
+  /** What came with a status of failure, whatever its type is said to be. */
   errorBody = "";
   /** Why the connection failed, in a word or two. */
   failure: string | undefined;
@@ -161,11 +161,11 @@ export class HttpResponse implements Dispatcher.DispatchHandler {
   #finish(): void {
     const whole = this.failure === undefined && !this.#over;
     if (whole) this.events?.end();
-    if (whole && this.#body.length > 0 && JSON_TYPE.test(String(this.headers["content-type"]))) {
+    if (whole && this.#body.length > 0) {
       // Over stdio a message has no line break, and all that carries one onwards relies on that.
       const bytes = onOneLine(this.#body.take(), " ");
-      if (this.succeeded) this.listener.message(bytes);
-      else this.errorBody = bytes;
+      if (!this.succeeded) this.errorBody = bytes;
+      else if (JSON_TYPE.test(String(this.headers["content-type"]))) this.listener.message(bytes);
     }
     if (this.#release()) this.listener.ended();
   }

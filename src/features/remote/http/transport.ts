@@ -200,11 +200,12 @@ export class HttpTransport implements Transport {
     if (!link.profile) return this.#greetingFailed(open, request, body);
     const lost = await this.#endIfLost(request);
     if (this.#open.get(id) !== open) return;
-    // The call has run, whatever a request that was to resume it is told.
-    if (open.first && request !== open.first) return this.#fail(id, errorOf(server, open.first));
+    const { error, named } = errorIn(body, id);
+    // The call has run, whatever a request that was to resume it is told, and only its own answer counts.
+    if (open.first && request !== open.first && (lost || !named || !error))
+      return this.#fail(id, errorOf(server, open.first));
     if (lost) return this.#fail(id, this.#lostError(response.status, call));
 
-    const { error, named } = errorIn(body, id);
     const code = error && errorCode(error);
     const outdated = code === Code.HEADER_MISMATCH || code === Code.UNSUPPORTED_VERSION;
     // A server that has moved to another era says so with 400.
@@ -313,9 +314,12 @@ export class HttpTransport implements Transport {
 function errorIn(body: string, id: number): { error: Reply | undefined; named: boolean } {
   const message = parseLine(body);
   const reply = message && replyIn(message);
-  const given = message?.get("id") ?? "null";
-  const named = ownNumber(message?.get("id")) === id;
-  return { error: reply?.kind === "error" && (named || given === "null") ? reply : undefined, named };
+  // Where others write null, Python's SDK writes the id "server-error".
+  const given = ownNumber(message?.get("id"));
+  return {
+    error: reply?.kind === "error" && (given === id || Number.isNaN(given)) ? reply : undefined,
+    named: given === id,
+  };
 }
 
 /** The server's own error would blame the caller's headers or version. */
