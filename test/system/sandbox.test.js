@@ -170,7 +170,13 @@ test.each([
 
 test("by default the gateway's home is hidden, and what the owner's shell and desktop run is read-only", async () => {
   const [HOME, home] = [tempDir(), tempDir()];
-  const guarded = [".bashrc", ".ssh/authorized_keys", ".config/autostart/a.desktop", ".config/systemd/user/a.service"];
+  const guarded = [
+    ".bashrc",
+    ".ssh/authorized_keys",
+    ".config/autostart/a.desktop",
+    ".config/systemd/user/a.service",
+    ".config/zsh/.zshrc",
+  ];
   const [bashrc, ...others] = guarded.map((name) => plant(HOME, name));
   const act = await actingAs(await startGateway({ server: seeker(), home, env: { HOME }, defaults: true }));
   expect(await act("read", { path: plant(home, "planted") })).toBeUndefined();

@@ -22,7 +22,7 @@ export function startUpFiles(): string[] {
   // The gateway's variables may not be those of the owner's desktop, so the usual folders count too.
   return [
     ...under([home], IN_HOME),
-    ...under([home, ZDOTDIR], OF_ZSH),
+    ...under([home, join(home, ".config/zsh"), ZDOTDIR], OF_ZSH),
     ...under([join(home, ".config"), XDG_CONFIG_HOME], IN_CONFIG),
     ...under([join(home, ".local/share"), XDG_DATA_HOME], IN_DATA),
   ];
