@@ -2,6 +2,7 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { EventEmitter, on, once } from "node:events";
 import { createInterface } from "node:readline";
 import { readBaseUrl } from "../../config/addresses.js";
+import { isPassingFault } from "../../config/diagnostics.js";
 import { adoptTree, endTree, HAS_PROCESS_GROUPS } from "../../platform/process-tree.js";
 import { spawnProgram } from "../../platform/programs.js";
 import { excerpt, quote } from "../../protocol/errors.js";
@@ -17,8 +18,6 @@ const GRACE_SECONDS = 2;
 const KEPT_LINES = 30;
 const QUOTED_LINES = 3;
 const LINE_CHARACTERS = 400;
-/** The machine is short of memory, processes or file descriptors, which passes. */
-const SHORTAGE = /^E(?:AGAIN|MFILE|NFILE|NOMEM)$/;
 
 /** Why a run of an engine ended. */
 export interface EngineFailure {
@@ -114,7 +113,7 @@ function explain(driver: Driver, how: string | NodeJS.ErrnoException, output: re
   const { program, installation, mistakes, hindrances = [] } = driver;
   if (typeof how !== "string") {
     const problem = how.code === "ENOENT" ? "is not on the PATH" : `could not be run (${how.code ?? how.message})`;
-    return { message: `${program} ${problem}. ${installation}`, needsOwner: !SHORTAGE.test(how.code ?? "") };
+    return { message: `${program} ${problem}. ${installation}`, needsOwner: !isPassingFault(how) };
   }
   const shows = ([symptom]: Remedy): boolean => output.some((line) => symptom.test(line));
   const mistake = mistakes.find(shows);
