@@ -30,7 +30,7 @@ const HEADERS = {
 export interface PageOptions {
   readonly actions: ActionTable;
   readonly pages: readonly FastifyPluginAsync[];
-  /** Says who sent a request to the API, or throws. It runs before the body is read. */
+  /** Says who sent a request to the API, or throws. */
   authenticate(request: FastifyRequest): Actor | Promise<Actor>;
 }
 
@@ -40,21 +40,21 @@ export async function pageRoutes(app: FastifyInstance, options: PageOptions): Pr
   app.addHook("onRequest", async (_request, reply) => void reply.headers(HEADERS));
   for (const page of pages) await app.register(page);
 
-  const actors = new WeakMap<FastifyRequest, Actor>();
   for (const [name, action] of actions.all) {
     const [method, url] = action.route?.split(" ") ?? [];
     if (!method || !url) continue;
     app.route({
       method,
       url,
+      // A stranger's body is never read.
       async onRequest(request) {
-        const actor = await authenticate(request);
-        requireRole(action, actor);
-        actors.set(request, actor);
+        if (method !== "GET") requireRole(action, await authenticate(request));
       },
       async handler(request, reply) {
+        // The sender's access may have ended while the body was on its way.
+        const actor = await authenticate(request);
         const given = { ...Object(method === "GET" ? request.query : request.body), ...Object(request.params) };
-        const result = await actions.run(name, given, actors.get(request) as Actor);
+        const result = await actions.run(name, given, actor);
         return method === "GET" || action.replies ? result : reply.code(204).send();
       },
     });

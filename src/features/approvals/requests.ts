@@ -40,14 +40,12 @@ export class Requests extends EventEmitter<RequestEvents> {
     // Arguments that are too long match no request, though a standing approval covers them.
     const tooLong = argumentsOf(call).length > backend.limits().approvalBytes;
     return {
-      ...{
-        gateway: this.approvals.gateway,
-        principal,
-        grant,
-        clientId: clientIdOf(claims),
-        server: backend.name,
-        name,
-      },
+      gateway: this.approvals.gateway,
+      principal,
+      grant,
+      clientId: clientIdOf(claims),
+      server: backend.name,
+      name,
       serverDigest: digestOf(JSON.stringify(server)),
       toolDigest: digestOf(JSON.stringify([...server, name])),
       argumentsDigest: tooLong

@@ -25,12 +25,16 @@ export interface Device {
   readonly passkey: Passkey;
 }
 
+interface Link {
+  readonly origin: string;
+  readonly created: number;
+}
+
 // A link's secret and a cookie are random, and are held as hashes, so a copy of the home gives neither.
 
 /** By the id of the grant. */
 const DEVICES = lastingKind<Device>("device");
-/** The value is the origin that the link is for. */
-const LINKS = perishableKind<string>("pairing-link");
+const LINKS = perishableKind<Link>("pairing-link");
 const SESSIONS = perishableKind<{ readonly device: string; readonly origin: string }>("device-session");
 /** Challenges that have been answered, until they lapse. */
 const ANSWERED = lastingKind<true>("passkey-challenge");
@@ -48,18 +52,19 @@ export class Devices {
   /** Whether there is a pairing, or a link that could make one. */
   inUseAt(site: URL): boolean {
     const links = [...this.host.ledger.peekAll(LINKS).values()];
-    return links.some(({ value }) => value === site.origin) || this.pairedAt(site).length > 0;
+    return links.some(({ value }) => this.#isGood(value, site)) || this.pairedAt(site).length > 0;
   }
 
   /** Gives the link's secret. */
   async makeLink({ origin }: URL): Promise<string> {
     const secret = randomBytes(24).toString("base64url");
-    await this.host.ledger.update(LINKS, hashOf(secret), () => ({ value: origin, expires: Date.now() + LINK_MS }));
+    const value = { origin, created: this.host.grants.now(SUBJECT) };
+    await this.host.ledger.update(LINKS, hashOf(secret), () => ({ value, expires: Date.now() + LINK_MS }));
     return secret;
   }
 
-  async requireLink({ origin }: URL, secret: string): Promise<void> {
-    if ((await this.host.ledger.get(LINKS, hashOf(secret)))?.value !== origin) throw spentLink();
+  async requireLink(site: URL, secret: string): Promise<void> {
+    if (!this.#isGood((await this.host.ledger.get(LINKS, hashOf(secret)))?.value, site)) throw spentLink();
   }
 
   /** Spends the link, and gives the new device and the cookie of its first session. */
@@ -68,7 +73,7 @@ export class Devices {
     const row = { kind: "device", subject: SUBJECT, client: name, scopes: [], resource: null, created, lastSeen: null };
     const device = { grant: grantOf(randomUUID(), row), hostname: site.hostname, passkey };
     return this.host.ledger.change(LINKS.name, (draft) => {
-      if (draft.get(LINKS, hashOf(secret))?.value !== site.origin) throw spentLink();
+      if (!this.#isGood(draft.get(LINKS, hashOf(secret))?.value, site)) throw spentLink();
       draft.set(LINKS, hashOf(secret), null);
       draft.set(GRANTS, device.grant.id, { value: { ...row, host: site.hostname } });
       draft.set(DEVICES, device.grant.id, { value: device });
@@ -95,14 +100,20 @@ export class Devices {
 
   async signedIn(site: URL, cookie: string): Promise<Device | undefined> {
     const { ledger } = this.host;
-    // Another replica may have begun the session a moment ago.
-    const session = (ledger.peek(SESSIONS, hashOf(cookie)) ?? (await ledger.get(SESSIONS, hashOf(cookie))))?.value;
+    // Another replica may have begun or ended it a moment ago. While Redis is away, the page must open to say so.
+    if (!ledger.problem) await ledger.refresh().catch(() => {});
+    const session = ledger.peek(SESSIONS, hashOf(cookie))?.value;
     if (session?.origin !== site.origin) return undefined;
     return this.pairedAt(site).find(({ grant }) => grant.id === session.device);
   }
 
   async signOut(cookie: string): Promise<void> {
     await this.host.ledger.update(SESSIONS, hashOf(cookie), () => null, { insist: true });
+  }
+
+  /** `revoke --subject owner` ends the links too, for one that was sent to the wrong place. */
+  #isGood(link: Link | undefined, site: URL): boolean {
+    return link?.origin === site.origin && link.created > this.host.grants.revokedAt(SUBJECT);
   }
 }
 

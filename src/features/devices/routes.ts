@@ -70,20 +70,25 @@ export class OwnerRoutes {
     app.post("/session", (request, reply) => this.#signIn(request, reply));
     app.delete("/session", async (request, reply) => {
       const site = this.#requireOwnPage(request);
-      await this.devices.signOut(cookieOf(request, site) ?? "");
+      const cookie = cookieOf(request, site);
+      // Every write waits for the one before it, so a stranger may start none.
+      if (cookie && (await this.devices.signedIn(site, cookie))) await this.devices.signOut(cookie);
       return sendCookie(reply, site, "");
     });
   };
 
   #site(): URL {
     const site = siteOf(this.host);
-    if (typeof site === "string" || !this.devices.inUseAt(site)) throw new Unpaired();
+    // Until the ledger has been read, nobody knows whether there is a pairing.
+    if (typeof site === "string" || (this.host.ledger.ready && !this.devices.inUseAt(site))) throw new Unpaired();
     return site;
   }
 
   /** A browser sends the cookie from a sibling's page too, such as one on another port of localhost. */
   #requireOwnPage({ method, headers: { origin } }: FastifyRequest): URL {
     const site = this.#site();
+    // What cannot be read may be this device's revocation.
+    if (this.host.grants.problem !== undefined) throw new LedgerError(this.host.grants.problem);
     if (origin === site.origin || (origin === undefined && method === "GET")) return site;
     throw new GatewayError("origin_refused", "Only the owner's own page may ask this.", {
       remedy: `Open ${site.href}.`,

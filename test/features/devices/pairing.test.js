@@ -1,7 +1,9 @@
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { ADMIN_FLAGS, adminGet, ownerToken } from "../../support/admin.js";
-import { fixture, followJsonLines, get, runGatehouse, startGateway, tempDir } from "../../support/index.js";
+import { fixture, followJsonLines, get, openHttp, runGatehouse, startGateway, tempDir } from "../../support/index.js";
+import { ledgerFile } from "../../support/ledger.js";
 import { startReceiver } from "../../support/receiver.js";
 import { contentsOf, fateOf, NO_WAIT, openRequests, PENDING } from "../approvals/setup.js";
 import { Phone, pairingLink } from "./phone.js";
@@ -135,6 +137,43 @@ describe("a paired device", () => {
       "passkey_refused",
     ]);
   });
+});
+
+test("access that ends while a request's body is on its way decides nothing, and a link ends too", async () => {
+  const gateway = await startGateway({ server: fixture(), flags: ["--ask", "all", ...NO_WAIT, ...ADMIN_FLAGS] });
+  const [link, spare, token] = await Promise.all([pairingLink(gateway), pairingLink(gateway), ownerToken(gateway)]);
+  const phone = new Phone(gateway, link);
+  await phone.pair(link);
+  await (await gateway.client()).call("echo");
+  const [{ id }] = await openRequests(gateway);
+
+  const begin = (base, headers) =>
+    openHttp(`${base}/api/approvals/${id}`, {
+      headers: { "content-type": "application/json", ...headers },
+      body: '{"approve":',
+      partial: true,
+    });
+  const approval = begin(gateway.adminOrigin, { authorization: `Bearer ${token}` });
+  const denial = begin(`${gateway.origin}/owner`, { origin: phone.origin, cookie: phone.cookie });
+  await Promise.all(["owner", "operator"].map((subject) => runGatehouse(["revoke", "--subject", subject], gateway)));
+  const fresh = await pairingLink(gateway);
+  approval.request.end("true}");
+  denial.request.end("false}");
+  const outcomes = (await Promise.all([approval.finished, denial.finished])).map(outcome);
+  expect(outcomes).toEqual(["token_revoked", "passkey_required"]);
+  expect(await openRequests(gateway)).toMatchObject([{ id }]);
+  expect([await phone.pair(spare), await phone.pair(fresh)].map(outcome)).toEqual(["passkey_refused", 204]);
+});
+
+test("a cookie shows nothing while the ledger is damaged, since its revocation may be what is lost", async () => {
+  const gateway = await startGateway({ server: fixture() });
+  const link = await pairingLink(gateway);
+  const phone = new Phone(gateway, link);
+  await phone.pair(link);
+  writeFileSync(ledgerFile(gateway.home), "{");
+  await gateway.log.waitFor({ msg: /Every token is refused/ });
+  const { status, text } = await phone.send("GET", "api/status");
+  expect([status, text.includes(gateway.home)]).toEqual([503, false]);
 });
 
 test("with no public URL and no admin port, a pairing is for localhost, and outlasts a restart", async () => {
