@@ -1,5 +1,6 @@
 import type { Backend } from "../gateway/backend.js";
 import type { Observer } from "../protocol/call.js";
+import type { Fault } from "../protocol/error-catalogue.js";
 import { isCall, isProblem, type RequestRecord } from "../protocol/request-record.js";
 import { RECENT_MS } from "../upstream/health.js";
 import type { UpstreamStatus } from "../upstream/upstream.js";
@@ -19,8 +20,8 @@ export class Health implements Observer {
   /** The requests that have gone wrong since the last success, and that no server answers for. */
   #problems = 0;
   #problemAt = 0;
-  /** The last of them that was not the caller's fault. */
-  #fault: string | undefined;
+  /** The last of them that was the gateway's own fault. */
+  #fault: { readonly problem: string; readonly at: number } | undefined;
 
   constructor(readonly backends: () => ReadonlyMap<string, Backend>) {}
 
@@ -43,24 +44,30 @@ export class Health implements Observer {
   }
 
   finished(record: RequestRecord): void {
-    if (!isCall(record)) return;
-    const { server, replica, worker, error } = record;
-    const backend = server !== undefined && replica === undefined ? this.backends().get(server) : undefined;
-    if (record.outcome === "cancelled") return;
-    if (!isProblem(record) || (record.outcome === "tool_error" && worker !== undefined)) {
+    const { outcome, worker, error } = record;
+    if (!isCall(record) || outcome === "cancelled") return;
+    if (!isProblem(record) || (outcome === "tool_error" && worker !== undefined)) {
       this.#problems = 0;
       this.#fault = undefined;
-    } else if (error && (!backend || error.fault === "caller")) {
+    } else if (error && !this.#isInServerRecord(record, error.fault)) {
       this.#problems++;
       this.#problemAt = record.startedAt + record.durationMs;
-      if (error.fault === "gateway") this.#fault = error.problem;
+      if (error.fault === "gateway") this.#fault = { problem: error.problem, at: this.#problemAt };
     }
   }
 
+  /** A server's record has its own faults and its being full, but not what failed before a call got to it. */
+  #isInServerRecord({ server, replica }: RequestRecord, fault: Fault): boolean {
+    const backend = server !== undefined && replica === undefined ? this.backends().get(server) : undefined;
+    if (!backend || fault === "caller") return false;
+    return fault === "server" || backend.upstream.health.faults.length > 0;
+  }
+
   #trafficConcern(): Verdict | false {
-    if (performance.now() - this.#problemAt > RECENT_MS) return false;
-    if (this.#fault !== undefined) return warning(`The gateway failed a request: ${this.#fault}`);
-    return this.#problems >= SEVERAL && warning(`The last ${this.#problems} requests were refused`);
+    const since = performance.now() - RECENT_MS;
+    if (this.#fault && this.#fault.at > since) return warning(`The gateway failed a request: ${this.#fault.problem}`);
+    const several = this.#problems >= SEVERAL && this.#problemAt > since;
+    return several && warning(`The last ${this.#problems} requests were refused`);
   }
 }
 

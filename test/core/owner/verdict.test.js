@@ -1,6 +1,7 @@
 import { describe, expect, test, vi } from "vitest";
 import { ADMIN_FLAGS, adminGet, adminTokenOf } from "../../support/admin.js";
 import { fixture, startGateway } from "../../support/index.js";
+import { startIssuer } from "../../support/issuer.js";
 import { callAndGiveUp, FAULTS, localQuarry, remoteQuarry } from "./faults.js";
 
 async function start(quarry, config) {
@@ -105,4 +106,17 @@ test("a tool's own error and a caller's single mistake are no concern", async ()
   await client.call("quarry__fail", { code: -32602, message: "no such row" });
   await client.call("quarry__echo", {}, { token: null });
   expect(await verdict()).toEqual({ level: "ok", text: "All is well" });
+});
+
+test("a call that fails before it gets to its server is named, on that server's own endpoint too", async () => {
+  const issuer = Object.assign(await startIssuer(), { down: true });
+  const gateway = await startGateway({
+    config: { mcpServers: { meadow: fixture() } },
+    flags: [...ADMIN_FLAGS, "--issuer", issuer.url],
+  });
+  const token = await issuer.token({ aud: gateway.urlOf("meadow") });
+  const client = await gateway.client("modern", { server: "meadow", token });
+  expect((await client.call("echo")).status).toBe(503);
+  const { verdict } = (await adminGet(gateway, "/api/status", adminTokenOf(gateway))).json;
+  expect(verdict.text).toMatch(/The gateway failed a request: .*could not get the token's key/);
 });
