@@ -63,7 +63,7 @@ const CLIENT_LISTS: readonly Path[] = [
 const SETTINGS_FILE = /^(\.claude|settings(\.local)?|plugin|gemini-extension|opencode)\.jsonc?$/;
 
 const isEntry = (value: unknown): boolean =>
-  isRecord(value) && ["command", "cmd", "url", "type"].some((key) => key in value);
+  isRecord(value) && ["command", "cmd", "url", "serverUrl", "httpUrl", "type"].some((key) => key in value);
 const holdsEntry = ({ value }: Located): boolean => Object.values(Object(value)).some(isEntry);
 
 /** The lists of servers in a file. A plugin's `.mcp.json` is nothing but one. */
@@ -75,11 +75,13 @@ function listsOf(file: Located, project: string): Located[] {
   return lists.length === 0 && bareEntries(file).length > 0 ? [file] : lists;
 }
 
-/** Our `issuer` has a `url` too. */
+/** The servers of a plugin's file. Its manifest may give it any name, and it must then hold nothing else. */
 function bareEntries(file: Located): [string, Located][] {
-  return /mcp\.json$/.test(file.origin.file ?? "")
-    ? [...file.members()].filter(([key, { value }]) => isEntry(value) && key !== "issuer")
-    : [];
+  const members = [...file.members()];
+  // Our `issuer` has a `url` too.
+  const entries = members.filter(([key, { value }]) => isEntry(value) && key !== "issuer");
+  const { file: path } = file.origin;
+  return path && (path.endsWith("mcp.json") || entries.length === members.length) ? entries : [];
 }
 
 /** The entries of a list, by name. Continue writes an array, in which a name is optional. */

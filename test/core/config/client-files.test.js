@@ -74,6 +74,7 @@ describe("each client's file gives the same server", () => {
     ],
     ["a list named mcp with entries like ours", "agent.json", { mcp: { a: { ...LAUNCH, args: [ref("UNSET:--v")] } } }],
     ["an entry that has a socket's address too", "mcp.json", { mcpServers: { a: { ...LAUNCH, tcp: "localhost:1" } } }],
+    ["a file that a plugin's manifest names", "plugin/servers.json", { a: LAUNCH }],
     ["a Claude plugin", "plugin/.mcp.json", { a: LAUNCH }],
     [
       "Goose",
