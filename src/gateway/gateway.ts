@@ -118,6 +118,11 @@ export class Gateway {
     return backends.map(({ upstream, refusedQuestions }) => ({ ...upstream.status(), refusedQuestions }));
   }
 
+  /** Tries the servers that have long failed to start, so that one which has been mended is not reported as failing. */
+  async retryServers(): Promise<void> {
+    await Promise.all([...this.#routes.backends.values()].map(({ upstream }) => upstream.retry()));
+  }
+
   /** What every seal that a client holds is bound to. */
   binding({ principal }: Caller, endpoint: string | undefined): string[] {
     return [principal, this.parts.address.binding, endpoint === undefined ? "" : `/servers/${endpoint}`];

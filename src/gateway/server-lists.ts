@@ -118,8 +118,10 @@ export class ServerLists {
     const { listTimeoutMs } = this.server.limits();
     const catalog = this.catalog(caller);
     if (listing && catalog.part(listing).late) return 0;
-    const since = this.down ? this.#startedAt : this.server.upstream.separate ? catalog.queuedAt : undefined;
-    const left = since === undefined ? listTimeoutMs : Math.max(0, since + listTimeoutMs - performance.now());
+    const { separate, retryPatienceMs } = this.server.upstream;
+    const since = this.down ? this.#startedAt : separate ? catalog.queuedAt : undefined;
+    const leastMs = Math.min(retryPatienceMs, listTimeoutMs);
+    const left = since === undefined ? listTimeoutMs : Math.max(leastMs, since + listTimeoutMs - performance.now());
     // Some servers hang on one list and answer the rest.
     return catalog.late ? Math.min(left, BRIEF_WAIT_MS) : left;
   }

@@ -146,6 +146,8 @@ export class PublicServer {
     // Probes come by an address too.
     app.get("/healthz", (_request, reply) => reply.send({ status: "ok" }));
     app.get("/readyz", (_request, reply) => {
+      // A balancer sends no call that would try them.
+      if (!gateway.ready) void gateway.retryServers();
       const lacking = !this.options.ledger.ready
         ? "the ledger has not been read"
         : !gateway.ready && "no worker is ready";

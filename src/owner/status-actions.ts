@@ -35,7 +35,8 @@ export function statusActions(
   return {
     status: query({
       role: "view",
-      run(_input, { role }) {
+      async run(_input, { role }) {
+        await gateway.retryServers();
         const { concerns } = health;
         const status: GatewayStatus = {
           version: PRODUCT.version,

@@ -26,6 +26,13 @@ export interface Upstream {
   readonly personal: boolean;
   /** Whether it waits for its turn to start, so that a call would start it at once. */
   readonly queued: boolean;
+  /**
+   * A server that has long failed to start rests between attempts, so it may have been mended unnoticed.
+   * This is how long the attempt that a call or `retry` brings about is worth waiting for, and otherwise 0.
+   */
+  readonly retryPatienceMs: number;
+  /** Tries a server that rests, and settles when that has ended or is no longer worth waiting for. */
+  retry(): Promise<void>;
   /** Equal for callers who share workers, and empty when all do. It throws for a caller who can have none. */
   keyOf(caller: Caller): string;
   /** Starts a worker before any call has come, when it is this server's turn. */

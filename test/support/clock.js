@@ -3,12 +3,12 @@ import { renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { tempDir } from "./cleanup.js";
 
-/** Give `env` to the processes. `shift(ms)` sets their clock that far from the real one. */
-export function shiftedClock(ms = 0) {
+/** Give `env` to the processes. `shift(ms)` sets their `clock`, Date or performance, that far from the real one. */
+export function shiftedClock(ms = 0, clock = "Date") {
   const file = join(tempDir(), "shift");
   const program = `import { readFileSync } from "node:fs";
-    const { now } = Date;
-    Date.now = () => now() + Number(readFileSync(${JSON.stringify(file)}, "utf8"));`;
+    const now = ${clock}.now.bind(${clock});
+    ${clock}.now = () => now() + Number(readFileSync(${JSON.stringify(file)}, "utf8"));`;
   const shift = (to) => {
     writeFileSync(`${file}.new`, String(to));
     renameSync(`${file}.new`, file);

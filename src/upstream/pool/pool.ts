@@ -139,9 +139,20 @@ export class Pool implements Upstream {
     });
   }
 
-  /** Settles when the server is not starting. */
+  get retryPatienceMs(): number {
+    return this.#closed ? 0 : this.#scheduler.retryPatienceMs;
+  }
+
+  async retry(): Promise<void> {
+    const { retryPatienceMs } = this;
+    if (retryPatienceMs > 0) await withTimeout(this.settled(), retryPatienceMs);
+  }
+
+  /** Settles when the server is not starting. One that rests is tried first, since it may have been mended. */
   async settled(): Promise<void> {
-    if (this.state === "starting" && !this.#closed) await new Promise<void>((resolve) => this.#settling.push(resolve));
+    if (!this.#unsettled) return;
+    this.#scheduler.retry();
+    await new Promise<void>((resolve) => this.#settling.push(resolve));
   }
 
   reconfigure(server: ServerSettings): boolean {
@@ -254,6 +265,10 @@ export class Pool implements Upstream {
     return this.#generations.current;
   }
 
+  get #unsettled(): boolean {
+    return !this.#closed && (this.state === "starting" || this.retryPatienceMs > 0);
+  }
+
   /** Calls that wait inside a worker for a client's answer. */
   get #parked(): number {
     let parked = 0;
@@ -324,7 +339,7 @@ export class Pool implements Upstream {
     this.#generations.reviewHandover(now);
     let due = NEVER;
     for (const waiter of this.#waiters) due = Math.min(due, this.#attend(waiter, now));
-    if (this.#closed || this.state !== "starting") for (const resolve of this.#settling.splice(0)) resolve();
+    if (!this.#unsettled) for (const resolve of this.#settling.splice(0)) resolve();
     if (this.#closed) {
       clearTimeout(this.#timer);
       if (this.#context.workers.size === 0) this.#emptied?.();

@@ -25,6 +25,8 @@ const STATELESS_GRACE_MS = 250;
 const MEMORY_MS = 60_000;
 /** How often a caller's own secret is read again while a subscription of theirs depends on it. */
 const SECRET_CHECK_MS = 2000;
+/** Time enough for most servers to start, and little to lose on one that still hangs. */
+const RETRY_WAIT_MS = 2000;
 const NEVER = Number.POSITIVE_INFINITY;
 const SHARED = "";
 
@@ -68,6 +70,18 @@ export class Scheduler {
     return !this.connector.personal && (this.warm || serving.size > 0) ? "starting" : "dormant";
   }
 
+  get retryPatienceMs(): number {
+    const { fault, backoffUntil, retryAt } = this.supervisor.common;
+    if (retryAt === backoffUntil || fault?.needsOwner || this.state !== "failing") return 0;
+    const now = performance.now();
+    return backoffUntil > now ? 0 : Math.max(0, (this.#attempt?.startedAt ?? now) + RETRY_WAIT_MS - now);
+  }
+
+  /** Ends the rest of a server that cannot start. Its back-off still holds. */
+  retry(): void {
+    if (this.retryPatienceMs > 0 && !this.#attempt) this.#grow(this.supervisor.common, false);
+  }
+
   /** Equal for callers who share workers. It throws for a caller who can have none. */
   keyOf(caller: Caller): string {
     if (caller !== NOBODY) requireIssuer(this.pool.server, caller);
@@ -83,6 +97,7 @@ export class Scheduler {
       const reply = this.#lists.get(call, profile);
       // The owner's page looks on nobody's behalf, and that starts nothing.
       if (reply && !common.fault && call.caller !== NOBODY) this.#grow(common, false);
+      else if (reply) this.retry();
       if (reply) return Promise.resolve({ reply, worker: "" });
     }
     return this.#placeIn(group)?.serve(call);
@@ -179,9 +194,10 @@ export class Scheduler {
       if (!listenedTo) due = Math.min(due, this.#endIdle(group, now));
       else if (personal) due = Math.min(due, this.#secretsCheckedAt + SECRET_CHECK_MS);
       if (group.workers.length > 0) continue;
+      const { fault, retryAt } = this.supervisor.backoffOf(group);
       // Listeners take no room from callers, or they would displace each other for ever.
-      if (listenedTo && !this.supervisor.backoffOf(group).fault?.needsOwner) this.#provide(group, false);
-      if (listenedTo && group.backoffUntil > now) due = Math.min(due, group.backoffUntil);
+      if (listenedTo && !fault?.needsOwner && retryAt <= now) this.#provide(group, false);
+      if (listenedTo && group.retryAt > now) due = Math.min(due, group.retryAt);
       if (!listenedTo && (group.backoffUntil === 0 || group.backoffUntil + MEMORY_MS < now)) this.#groups.delete(key);
     }
     if (personal || common.fault?.needsOwner) return due;
@@ -189,7 +205,7 @@ export class Scheduler {
     // A balancer sends no call to a server that fails, so it must be tried again without one.
     const needed = this.state === "failing" || (this.warm && (!this.separate || serving.size === 0));
     for (const surplus of common.workers.slice(this.#size(common))) this.supervisor.retire(surplus);
-    if (common.backoffUntil > now) return Math.min(due, common.backoffUntil);
+    if (common.retryAt > now) return Math.min(due, common.retryAt);
     while (needed && common.workers.length < this.#size(common) && this.supervisor.hasRoom)
       this.supervisor.spawn(common);
     return due;
@@ -212,6 +228,10 @@ export class Scheduler {
       const uris = changed.get(group.owner as string);
       if (uris) follow(group, uris, [group.owner as string]);
     }
+  }
+
+  get #attempt(): Worker | undefined {
+    return [...this.supervisor.serving.keys()].find(({ state }) => state === "starting");
   }
 
   /** Whether a copy of a list can stand in for the spare. NEXUS's lists are live, and others may depend on who asks. */

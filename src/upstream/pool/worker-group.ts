@@ -5,6 +5,9 @@ import type { Worker } from "./worker.js";
 const CRASH_DELAY_MS = 100;
 const START_DELAY_MS = 250;
 const LONGEST_DELAY_MS = 10_000;
+/** While nobody asks for it, a server that cannot start rests for this share of the time that it has been failing. */
+const REST_SHARE = 0.1;
+const LONGEST_REST_MS = 5 * 60_000;
 /** A worker that has lived this long was not part of a crash loop. */
 const STABLE_MS = 30_000;
 /** This many failures beside a healthy worker show that the server will not run once more. */
@@ -29,6 +32,8 @@ export class WorkerGroup {
   /** Starts that have failed while another worker was running. */
   extraFailures = 0;
   #turn = 0;
+  #failingSince = 0;
+  #restUntil = 0;
 
   constructor(readonly owner: string | undefined) {}
 
@@ -38,6 +43,11 @@ export class WorkerGroup {
 
   get ready(): boolean {
     return this.workers.some(({ available }) => available);
+  }
+
+  /** No worker starts before this time unless somebody asks for the server. */
+  get retryAt(): number {
+    return this.fault ? Math.max(this.backoffUntil, this.#restUntil) : this.backoffUntil;
   }
 
   /** The least busy worker. Ties rotate. */
@@ -58,7 +68,7 @@ export class WorkerGroup {
 
   /** With no `fault`, calls wait for the next attempt. */
   failedToStart(fault: ServerFault | undefined, longestMs = LONGEST_DELAY_MS): void {
-    this.fault = fault;
+    this.#setFault(fault);
     this.#backOff(START_DELAY_MS * 2 ** this.failures++, longestMs);
   }
 
@@ -71,7 +81,7 @@ export class WorkerGroup {
 
   /** Counts a worker that could not run beside another principal's. */
   rivalFailed(fault: ServerFault): void {
-    this.fault = fault;
+    this.#setFault(fault);
     this.#backOff(RIVAL_DELAY_MS * 2 ** this.extraFailures++, LONGEST_RIVAL_DELAY_MS);
   }
 
@@ -87,6 +97,13 @@ export class WorkerGroup {
   crashed(worker: Worker): void {
     if (worker.proven || performance.now() - worker.lastUsedAt > STABLE_MS) this.failures = this.backoffUntil = 0;
     else this.#backOff(CRASH_DELAY_MS * 2 ** this.failures++, LONGEST_DELAY_MS);
+  }
+
+  #setFault(fault: ServerFault | undefined): void {
+    const now = performance.now();
+    if (!this.fault) this.#failingSince = now;
+    this.fault = fault;
+    this.#restUntil = now + Math.min((now - this.#failingSince) * REST_SHARE, LONGEST_REST_MS);
   }
 
   #backOff(delayMs: number, longestMs: number): void {
