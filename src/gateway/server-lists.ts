@@ -6,7 +6,7 @@ import type { Caller } from "../protocol/caller.js";
 import { declares } from "../protocol/capabilities.js";
 import { Code } from "../protocol/error-catalogue.js";
 import { GatewayError, quote } from "../protocol/errors.js";
-import { KINDS, type Kind, type Listing } from "../protocol/methods.js";
+import { KINDS, type Kind, type Listing, TOOLS } from "../protocol/methods.js";
 import { errorCode, type Reply } from "../protocol/reply.js";
 import type { RecordedFault } from "../upstream/health.js";
 import type { Served, Upstream } from "../upstream/upstream.js";
@@ -37,15 +37,12 @@ interface ListedServer {
 /** Tells the listeners, or only `owner`'s, that there is more to list. */
 export type Announce = (kinds: readonly Kind[], owner?: string) => void;
 
-/** How the last attempt at one list went, whoever made it. */
-export interface ListOutcome {
-  readonly at: number;
-  readonly error?: unknown;
-}
-
 /** Asks one server for its lists, keeps their index, and knows how long the server is worth waiting for. */
 export class ServerLists {
-  readonly outcomes = new Map<Listing, ListOutcome>();
+  /** Why the last attempt at a list failed, whoever made it. */
+  readonly #failures = new Map<Listing, unknown>();
+  /** Why the owner's own last look at the tools failed. */
+  #surveyFailure: unknown;
   readonly #catalogs = new LRUCache<string, Catalog>({
     maxSize: KEPT_BYTES,
     sizeCalculation: ({ bytes }) => Math.min(CATALOG_BYTES + bytes, KEPT_BYTES / LEAST_CATALOGS),
@@ -89,8 +86,7 @@ export class ServerLists {
   clear(): void {
     this.#catalogs.clear();
     this.#latest.clear();
-    for (const listing of this.outcomes.keys()) this.#note(listing, undefined);
-    this.outcomes.clear();
+    for (const listing of this.#failures.keys()) this.#note(listing, undefined);
   }
 
   /** The server is starting with the gateway, or on demand. Lists give such a start one `listTimeout` in all. */
@@ -101,8 +97,24 @@ export class ServerLists {
   workerReady(): void {
     if (this.#missed) this.announce(KINDS);
     this.#missed = false;
-    for (const [listing, { error }] of this.outcomes)
+    for (const [listing, error] of this.#failures)
       if (error instanceof GatewayError && error.reason === "server_unavailable") this.#note(listing, undefined);
+  }
+
+  /** Whether the last attempt at a list ended the worker. */
+  crashedOn(listing: Listing): boolean {
+    const error = this.#failures.get(listing);
+    return error instanceof GatewayError && error.reason === "worker_crashed";
+  }
+
+  /** Takes the outcome of a list of the tools that was made for the owner. */
+  noteSurvey(error: unknown): void {
+    if (error instanceof ServerError && this.#lacks(TOOLS, error.reply)) return;
+    // A success says nothing of a list that has failed in a caller's own process.
+    const clears = !this.server.personal || this.#failures.get(TOOLS) === this.#surveyFailure;
+    this.#surveyFailure = error;
+    if (error !== undefined) this.#failed(TOOLS, error);
+    else if (clears) this.#note(TOOLS, undefined);
   }
 
   /** No client may ever list again, so a server that has since answered a call gets one more try at a failed list. */
@@ -280,10 +292,10 @@ export class ServerLists {
   /** Puts the outcome of a list in the server's health record. */
   #note(listing: Listing, error: unknown): void {
     const { method } = listing;
-    this.outcomes.set(listing, { at: performance.now(), error });
+    if (error === undefined) this.#failures.delete(listing);
+    else this.#failures.set(listing, error);
     this.server.upstream.health.set(`list ${method}`, error === undefined ? undefined : listFault(method, error));
-    const crashed = error instanceof GatewayError && error.reason === "worker_crashed";
-    if (error === undefined || crashed) this.#toRetry.delete(listing);
+    if (error === undefined || this.crashedOn(listing)) this.#toRetry.delete(listing);
     else this.#toRetry.add(listing);
   }
 

@@ -1,4 +1,3 @@
-import type { ServerSettings } from "../../config/settings.js";
 import { type Backend, listedPart } from "../../gateway/backend.js";
 import type { Gateway } from "../../gateway/gateway.js";
 import { listTools } from "../../gateway/own-tools.js";
@@ -18,8 +17,6 @@ const DESCRIPTION_CHARACTERS = 200;
 /** Measures the tools that the servers offer, before the policy's rules. Looking at the page never starts a worker. */
 export class PaletteSurvey {
   readonly #lastSeen = new WeakMap<Backend, readonly Item[]>();
-  /** When a server crashed on being asked, and under which settings. */
-  readonly #crashes = new WeakMap<ServerSettings, number>();
   #changes = 0;
 
   constructor(
@@ -35,7 +32,7 @@ export class PaletteSurvey {
     const { backends } = this.gateway.routes;
     const servers = [...backends.values()].map((backend) => {
       const { name, state, workers } = backend.upstream.status();
-      return [name, listedPart(backend), state, workers[0]?.id, this.#crashesOnList(backend)];
+      return [name, listedPart(backend), state, workers[0]?.id, backend.lists.crashedOn(TOOLS)];
     });
     return JSON.stringify([this.#changes, this.gateway.replacesList, servers]);
   }
@@ -71,22 +68,14 @@ export class PaletteSurvey {
     // Other servers with a process for each caller are listed by the spare, or from a copy.
     if (personal || (separate && (backend.settings.forwardCaller || profile?.dialect === "nexus")))
       return "It must know who is asking, so it is not asked. `gatehouse check` measures it.";
-    if (this.#crashesOnList(backend))
+    if (backend.lists.crashedOn(TOOLS))
       return "It crashed when asked for its tools, so it is not asked again until it has listed them for a client.";
     return state === "ready" ? undefined : "It has no worker to ask.";
   }
 
-  #crashesOnList({ settings, lists }: Backend): boolean {
-    const listed = lists.outcomes.get(TOOLS);
-    const crashedAt = this.#crashes.get(settings);
-    if (listed && listed.at > (crashedAt ?? 0) && (listed.error === undefined || isCrash(listed.error)))
-      return listed.error !== undefined;
-    return crashedAt !== undefined;
-  }
-
   /** Gives what went wrong, if anything. It goes straight to the upstream, so that no caller's index is touched. */
   async #ask(backend: Backend): Promise<string | undefined> {
-    const { upstream, settings } = backend;
+    const { upstream, lists } = backend;
     const { restarts } = upstream.status();
     const call = ownCall(NOBODY, TOOLS.method);
     const giveUp = (): void => call.cancellation.cancel(new GatewayError("timeout", "It did not answer in time."));
@@ -97,19 +86,17 @@ export class PaletteSurvey {
         backend,
         hasTools ? (await allPages(call, TOOLS, async (page) => (await upstream.send(page)).reply)).items : [],
       );
+      lists.noteSurvey(undefined);
       return undefined;
     } catch (error) {
       // A list is sent again after a crash, so the last error may be that no worker came up in time.
-      if (upstream.status().restarts > restarts) this.#crashes.set(settings, performance.now());
+      const crashed = upstream.status().restarts > restarts;
+      lists.noteSurvey(crashed ? new GatewayError("worker_crashed", "It crashed when asked for its tools.") : error);
       return error instanceof GatewayError ? error.problem : `It answered with the error ${quote(messageOf(error))}.`;
     } finally {
       clearTimeout(timer);
     }
   }
-}
-
-function isCrash(error: unknown): boolean {
-  return error instanceof GatewayError && error.reason === "worker_crashed";
 }
 
 function toolRecord({ id, json }: Item, prefix: string | undefined): ToolRecord {

@@ -7,7 +7,8 @@ import { fixture, startGateway, tempDir } from "../../support/index.js";
 import { eventually } from "../faults/setup.js";
 
 const program = join(tempDir(), "program");
-const servers = { crashing: fixture(), erring: fixture(), unlisted: fixture(), broken: fixture(), patient: fixture() };
+const names = ["crashing", "erring", "unlisted", "surveyed", "broken", "patient"];
+const servers = Object.fromEntries(names.map((name) => [name, fixture()]));
 let gateway;
 let token;
 beforeAll(async () => {
@@ -58,6 +59,27 @@ test.each([
   servers[name].close(`fail ${method}`);
   await client.request(method, params);
   await shown(name, "ready");
+});
+
+test("a list that the owner's page finds failing is a fault, and the page's own list hides no caller's", async () => {
+  const survey = () => adminGet(gateway, "/api/palette", token);
+  await shown("surveyed", "ready");
+  servers.surveyed.open("fail tools/list");
+  await survey();
+  expect((await shown("surveyed", "degraded")).verdict).toContain("surveyed is missing from tools/list");
+  servers.surveyed.close("fail tools/list");
+  await survey();
+  await shown("surveyed", "ready");
+
+  const client = await clientOf("surveyed");
+  await client.call("echo");
+  servers.surveyed.open("fail tools/list");
+  await client.request("tools/list");
+  await survey();
+  await shown("surveyed", "degraded");
+  servers.surveyed.close("fail tools/list");
+  await client.request("tools/list");
+  await shown("surveyed", "ready");
 });
 
 test("a server that cannot start has its cause and remedy, and none of that is left once it has started", async () => {
