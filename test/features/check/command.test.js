@@ -115,6 +115,17 @@ test("an interrupt leaves no process behind, nor any that a server started", asy
   await Promise.all(pids.map((pid) => waitUntilGone(pid)));
 });
 
+test("a server whose env names the caller is never advised to be shared, though it keeps no state", async () => {
+  // biome-ignore lint/suspicious/noTemplateCurlyInString: the file's own syntax.
+  const own = { ...fixture("modern", { tool: ["echo"] }), env: { WHO: "${caller.subject}" } };
+  const { report } = await check({ flags: ["--config", writeConfig({ mcpServers: { own } })], calls: ["echo"] });
+  expect(report.targets[0].advice).toEqual({
+    workers: 1,
+    isolation: "principal",
+    reasons: [expect.stringContaining("names the caller")],
+  });
+});
+
 test("each server of a file is checked, calls go by the palette's names, and state outranks a failure", async () => {
   const [one, two] = [fixture("modern", { tool: ["counter"] }), fixture("legacy", { tool: ["counter", "echo"] })];
   const mcpServers = {

@@ -1,11 +1,11 @@
-import type { DialectName } from "../../../upstream/profile.js";
-import type { Advice, Result, Trial } from "../report.js";
+import type { Advice, Evidence, Result, Trial } from "../report.js";
 
 /** Enough to keep serving while one is busy or being replaced. */
 const POOL_WORKERS = 2;
 
-/** Settings that are safe for what the trials showed. `tools` is every tool that is listed. */
-export function advise(dialect: DialectName, tools: readonly string[], trials: readonly Trial[]): Advice {
+/** Settings that are safe for what the trials showed. A `personal` server's env names the caller. */
+export function advise({ dialect, offer, trials }: Evidence, personal: boolean): Advice {
+  const tools = offer?.tools ?? [];
   const found = (result: Result, ...kinds: Trial["kind"][]): boolean =>
     trials.some((trial) => trial.result === result && kinds.includes(trial.kind));
   const called = new Set(trials.filter(({ kind }) => kind === "call").map(({ name }) => name));
@@ -27,16 +27,17 @@ export function advise(dialect: DialectName, tools: readonly string[], trials: r
       "What it keeps outside its process is shared by all callers. Several workers need that store to be safe for several writers, and replicas must all reach the same one.",
     !remembers && doubtful && "Some results prove nothing either way, so the defaults are the safe choice.",
     !remembers && untried > 0 && `Tools that were not called may keep state: ${untried} of ${tools.length}.`,
-    !remembers &&
+    personal && "Its env names the caller, which needs a process for each.",
+    !personal &&
+      !remembers &&
       !exclusive &&
       proven &&
       `Any worker can serve any of these calls, so use --isolation shared --workers ${POOL_WORKERS}, and add workers and replicas as the load needs.`,
   ].filter((reason) => typeof reason === "string");
 
-  if (exclusive) return { workers: 1, isolation: "shared", reasons };
-  if (remembers) return { workers: 1, isolation: "principal", reasons };
+  if (exclusive && !personal) return { workers: 1, isolation: "shared", reasons };
   // NEXUS keeps its state in the app.
-  const pooled = proven || dialect === "nexus";
+  const pooled = !personal && !remembers && (proven || dialect === "nexus");
   return pooled
     ? { workers: POOL_WORKERS, isolation: "shared", reasons }
     : { workers: 1, isolation: "principal", reasons };

@@ -119,11 +119,9 @@ function assign(call: NamedCall, checked: readonly CheckedServer[]): void {
 }
 
 async function runTrials({ harness, evidence, survey: surveyed, calls }: CheckedServer, plan: Plan): Promise<void> {
-  if (!surveyed || !evidence.dialect) return;
+  if (!surveyed) return;
   await tryStatelessness(harness, surveyed.lists, calls, plan, evidence.trials);
-  const advice = advise(evidence.dialect, evidence.offer?.tools ?? [], evidence.trials);
-  const reasons = [...advice.reasons, "Its env names the caller, which needs a process for each."];
-  evidence.advice = dependsOnCaller(harness.spec) ? { ...advice, isolation: "principal", reasons } : advice;
+  evidence.advice = advise(evidence, dependsOnCaller(harness.spec));
 }
 
 /** Sends what a server should refuse. It may not survive that, so the process is of no use afterwards. */
