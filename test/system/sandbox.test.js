@@ -205,9 +205,13 @@ test("git finds a project clean though its .mcp.json is read-only", async () => 
 });
 
 test("a configuration in a folder of its own can be saved by an editor without replacing a worker", async () => {
-  const gateway = await startGateway({ config: { mcpServers: { boxed: seeker() } }, defaults: true });
+  const folder = tempDir();
+  const [backup] = ["gatehouse.json~", ".gatehouse.json.swp", "#gatehouse.json#"].map((name) => plant(folder, name));
+  const configFile = writeConfig({ mcpServers: { boxed: seeker() } }, join(folder, "gatehouse.json"));
+  const gateway = await startGateway({ configFile, defaults: true });
   const act = await actingAs(gateway, "boxed");
   const { started } = await act("self");
+  expect(await act("read", { path: backup })).toBeUndefined();
   await reload(gateway, { mcpServers: { boxed: { ...seeker(), timeout: "9s" }, added: seeker() } });
   expect(await act("read", { path: gateway.configFile })).toBeUndefined();
   expect((await act("self")).started).toBe(started);

@@ -22,6 +22,8 @@ const USERS_OWN = /^(?:XDG_.*|TMP|TEMP|DISPLAY|WAYLAND_DISPLAY|XAUTHORITY|DBUS_S
 const NAMES_CERTIFICATES = /^(?:SSL_CERT_(?:FILE|DIR)|NODE_EXTRA_CA_CERTS|\w+_CA_BUNDLE|PIP_CERT)$/;
 /** Without these, a package runner with no network tries again for minutes before it uses its cache or gives up. */
 const OFFLINE = { npm_config_offline: "true", UV_OFFLINE: "1", PIP_RETRIES: "0" };
+/** What editors put around a file's name, for its backup or while it is open. */
+const EDITORS_MARKS = /^\.?#|^\.(?=.*\.sw.$)|(?:[~#]|\.(?:sw.|bak|orig|save))$/g;
 
 /** What sets the two forms of sandbox apart. */
 type Form = MountView & { readonly env: Environment };
@@ -70,12 +72,12 @@ function folderOfConfiguration({ guarded, hidden }: Sandbox, server: ServerSetti
   const file = guarded.find(({ what, path }) => what === "the configuration" && hidden.includes(path));
   if (!file || exposuresOf(server, [file], false).length > 0) return [];
   const folder = dirname(file.path);
-  if (
-    [cwd, homedir(), tmpdir(), ...pathsNamedBy(server).map(({ real }) => real)].some((path) => holdsFile(folder, path))
-  )
-    return [];
+  const used = [cwd, homedir(), tmpdir(), ...pathsNamedBy(server).map(({ real }) => real)];
+  if (used.some((path) => holdsFile(folder, path))) return [];
+  const isOwn = (name: string): boolean =>
+    [name, name.replace(EDITORS_MARKS, "")].some((each) => hidden.includes(join(folder, each)));
   try {
-    return readdirSync(folder).every((name) => hidden.includes(join(folder, name))) ? [folder] : [];
+    return readdirSync(folder).every(isOwn) ? [folder] : [];
   } catch {
     return [];
   }
