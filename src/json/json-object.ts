@@ -172,12 +172,15 @@ export function parseMessage(
   outline: Outline,
   maxDepth?: number,
   maxKeys?: number,
-  maxMembers?: number,
 ): JsonObject | undefined {
-  const scanner = new JsonScanner(bytes, maxDepth, maxKeys);
+  return scanMessage(new JsonScanner(bytes, maxDepth, maxKeys), outline);
+}
+
+/** The same, for a caller who wants the scanner's counts afterwards. */
+export function scanMessage(scanner: JsonScanner, outline: Outline, maxMembers?: number): JsonObject | undefined {
   const message = scanner.peek() === OPEN_OBJECT ? JsonObject.scan(scanner, outline, maxMembers) : undefined;
   if (!message) scanner.value();
   const broken = scanner.sawLineBreak;
   scanner.end();
-  return message && broken ? parseMessage(onOneLine(bytes, ""), outline) : message;
+  return message && broken ? parseMessage(onOneLine(scanner.text, ""), outline) : message;
 }

@@ -33,8 +33,15 @@ export class JsonScanner {
   position = 0;
   /** Whether white space between tokens held a line break. */
   sawLineBreak = false;
+  /** Of the containers that it has left: the widest object, the longest array, and the values in all of them. */
+  mostMembers = 0;
+  mostItems = 0;
+  values = 0;
   /** The opening bracket of each container that the scanner is in. */
   readonly #open: number[] = [];
+  /** How many values it has met in the innermost of those, and in each one around that. */
+  #width = 0;
+  readonly #outerWidths: number[] = [];
   #plainAscii = true;
   #keys = 0;
 
@@ -65,13 +72,16 @@ export class JsonScanner {
       return false;
     }
     this.#open.push(bracket);
+    this.#outerWidths.push(this.#width);
+    this.#width = 1;
     return true;
   }
 
   /** After a value, says whether its container holds another. If not, the container is left. */
   next(): boolean {
     const byte = this.peek();
-    if (byte !== COMMA && byte - TO_CLOSE !== this.#open.pop()) this.#fail();
+    if (byte === COMMA) this.#width++;
+    else this.#leave(byte - TO_CLOSE);
     this.position++;
     return byte === COMMA;
   }
@@ -116,6 +126,14 @@ export class JsonScanner {
 
   end(): void {
     if (this.peek() !== -1) this.#fail();
+  }
+
+  #leave(bracket: number): void {
+    if (bracket !== this.#open.pop()) this.#fail();
+    if (bracket === OPEN_OBJECT) this.mostMembers = Math.max(this.mostMembers, this.#width);
+    else this.mostItems = Math.max(this.mostItems, this.#width);
+    this.values += this.#width;
+    this.#width = this.#outerWidths.pop() as number;
   }
 
   #skipOrEnter(): boolean {

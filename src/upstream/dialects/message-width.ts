@@ -26,8 +26,9 @@ const OPENED_FURTHER: ReadonlyMap<string, number> = new Map(
 
 export const TOO_WIDE = `more than ${MAX_MEMBERS} members in an object, ${MAX_ITEMS} items in a list or ${MAX_VALUES} values in all`;
 
-export function isTooWide(message: JsonObject): boolean {
-  if (!hasManyCommas(message.toJson())) return false;
+/** `read` is the scanner that has read the message. Its counts spare nearly every message a second scan. */
+export function isTooWide(message: JsonObject, read: JsonScanner): boolean {
+  if (read.mostMembers <= MAX_MEMBERS && read.mostItems <= MAX_ITEMS && read.values <= MAX_VALUES) return false;
   let values = 0;
   const exceeds = (scanner: JsonScanner, levels: number, further = false): boolean => {
     const bracket = scanner.peek();
@@ -46,21 +47,10 @@ export function isTooWide(message: JsonObject): boolean {
   };
   const isWide = (holder: JsonObject | undefined, key: string, levels = OPENED_LEVELS): boolean => {
     const value = holder?.get(key);
-    return value !== undefined && hasManyCommas(value) && exceeds(new JsonScanner(value), levels);
+    return value !== undefined && exceeds(new JsonScanner(value), levels);
   };
   if (Object.entries(OPENED).some(([part, keys]) => keys.some((key) => isWide(message.object(part), key)))) return true;
   // A finished task holds its tool's result.
   const task = message.object("result");
   return task?.has("taskId") === true && (isWide(task, "result", 1) || isWide(task.object("result"), "content"));
-}
-
-/** Spares nearly every message a second scan. */
-function hasManyCommas(text: string): boolean {
-  if (text.length < 2 * MAX_MEMBERS) return false;
-  let at = -1;
-  for (let count = 0; count < MAX_MEMBERS; count++) {
-    at = text.indexOf(",", at + 1);
-    if (at < 0) return false;
-  }
-  return true;
 }

@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
-import { FLAT, type JsonObject, type Outline, parseMessage } from "../../json/json-object.js";
-import { JsonWidthError } from "../../json/json-scanner.js";
+import { FLAT, type JsonObject, type Outline, scanMessage } from "../../json/json-object.js";
+import { JsonScanner, JsonWidthError } from "../../json/json-scanner.js";
 import { BYTES, type Json } from "../../json/json-text.js";
 import { isTooWide, MAX_MEMBERS } from "./message-width.js";
 
@@ -20,10 +20,11 @@ export class WideMessage {
 
 /** Gives undefined for a line that is not a JSON-RPC message. Bytes that are not UTF-8 become U+FFFD. */
 export function readLine(bytes: string): JsonObject | WideMessage | undefined {
-  const text = bytes.startsWith(BYTE_ORDER_MARK) ? bytes.slice(BYTE_ORDER_MARK.length) : bytes;
+  const text = validUtf8(bytes.startsWith(BYTE_ORDER_MARK) ? bytes.slice(BYTE_ORDER_MARK.length) : bytes);
+  const scanner = new JsonScanner(text, MAX_DEPTH);
   try {
-    const message = parse(text, OUTLINE);
-    return message && isTooWide(message) ? new WideMessage(message) : message;
+    const message = parse(scanner, OUTLINE);
+    return message && isTooWide(message, scanner) ? new WideMessage(message) : message;
   } catch (error) {
     return error instanceof JsonWidthError ? envelopeOf(text) : undefined;
   }
@@ -35,14 +36,14 @@ export function parseLine(bytes: string): JsonObject | undefined {
   return message instanceof WideMessage ? undefined : message;
 }
 
-function parse(text: string, outline: Outline): JsonObject | undefined {
-  const message = parseMessage(validUtf8(text), outline, MAX_DEPTH, undefined, MAX_MEMBERS);
+function parse(scanner: JsonScanner, outline: Outline): JsonObject | undefined {
+  const message = scanMessage(scanner, outline, MAX_MEMBERS);
   return message?.get("jsonrpc") === '"2.0"' ? message : undefined;
 }
 
 function envelopeOf(text: string): WideMessage | undefined {
   try {
-    const envelope = parse(text, FLAT);
+    const envelope = parse(new JsonScanner(text, MAX_DEPTH), FLAT);
     return envelope && new WideMessage(envelope);
   } catch {
     return undefined;
