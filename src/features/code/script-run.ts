@@ -118,7 +118,9 @@ export class ScriptRun {
     if (!budget.hasRoomFor(length)) throw budgetExhausted();
     budget.hold(length);
     const { caller, clientInfo, meta, onUse, isDetached } = this.call;
-    const cancellation = this.#cancellation;
+    // The owner may cancel this call alone, and then the script goes on.
+    const cancellation = new Cancellation();
+    this.#cancellation.onCancel((reason) => cancellation.cancel(reason));
     const call: Call = {
       ...ownCall(caller, "tools/call", params),
       ...{ clientInfo, meta, onUse, isDetached, cancellation, record, budget, indirect: true },

@@ -8,6 +8,7 @@ import { type FromThread, LOG_CHARACTERS, MAX_CALLS, MEMORY_BYTES, OUT_OF_MEMORY
 /** An engine never gives memory back, so a thread whose script has used more is not kept. */
 const WORN_BYTES = 16 * 1024 * 1024;
 const ERROR_CHARACTERS = 2000;
+const SHOWN_UNCAUGHT = 10;
 
 /** Gives a script its `call` and `console`. It takes what it needs first, since the script may change any built-in. */
 const PRELUDE = `(send, print, end) => {
@@ -53,6 +54,8 @@ function post(message: FromThread): void {
 class Script {
   /** The size of each open call's arguments, which count as the script's memory. */
   readonly #open = new Map<number, number>();
+  /** The errors of rejected promises that nothing has caught so far, by each promise's identity. */
+  readonly #uncaught = new Map<number, readonly [promise: JSValueHandle, error: JSValueHandle]>();
   readonly #guest: JSValueHandle;
   #calls = 0;
   #logRoom = LOG_CHARACTERS;
@@ -75,6 +78,7 @@ class Script {
   take(message: ToThread): boolean {
     try {
       this.#step(message);
+      if (this.#open.size === 0 && this.#outcome?.ok) this.#printUncaught();
     } catch (error) {
       const { name, message: text, stack = "" } = error as Error;
       this.#outcome = failure(`${name}: ${text}`, error instanceof JSException ? stack : "");
@@ -83,6 +87,20 @@ class Script {
     const outcome = this.#outcome ?? { ok: false, text: "The script waits for a promise that nothing will settle." };
     post({ type: "end", ...outcome, worn: this.vm.getLinearMemorySize() > WORN_BYTES });
     return true;
+  }
+
+  /** It holds the promise too, since another would take the identity of one that has been freed. */
+  noteRejection(promise: JSValueHandle, error: JSValueHandle, caught: boolean): void {
+    if (caught) {
+      for (const held of this.#uncaught.get(promise.identity) ?? []) held.dispose();
+      this.#uncaught.delete(promise.identity);
+    } else if (this.#uncaught.size < MAX_CALLS) this.#uncaught.set(promise.identity, [promise.dup(), error.dup()]);
+  }
+
+  /** Otherwise a model would take a refused call that it forgot to await for one that ran. */
+  #printUncaught(): void {
+    for (const [, error] of [...this.#uncaught.values()].slice(0, SHOWN_UNCAUGHT))
+      post({ type: "log", line: `Not caught: ${String(error).slice(0, ERROR_CHARACTERS)}` });
   }
 
   #step(message: ToThread): void {
@@ -132,8 +150,13 @@ function failure(error: string, stack: string): { ok: false; text: string } {
 }
 
 for (;;) {
-  const vm = await QuickJS.create({ wasm, memoryLimit: MEMORY_BYTES });
-  const script = new Script(vm);
+  const vm = await QuickJS.create({
+    wasm,
+    memoryLimit: MEMORY_BYTES,
+    onUnhandledRejection: (promise: JSValueHandle, error: JSValueHandle, caught: boolean) =>
+      script.noteRejection(promise, error, caught),
+  });
+  const script: Script = new Script(vm);
   post({ type: "ready" });
   await new Promise<void>((resolve) => {
     port.on("message", (message: ToThread) => script.take(message) && resolve());

@@ -1,6 +1,6 @@
 import { beforeAll, expect, test } from "vitest";
 import { reload, startAudited, verdict } from "../../core/security/setup.js";
-import { ALL_QUESTIONS, ERAS, fixture, schemaProblems, startGateway } from "../../support/index.js";
+import { ALL_QUESTIONS, ERAS, fixture, runGatehouse, schemaProblems, startGateway } from "../../support/index.js";
 
 const run = (client, code) => client.call("run_code", { code });
 const textOf = ({ result }) => result.content[0].text;
@@ -103,6 +103,25 @@ test("scripts at once are bounded for each principal and in all, and hanging up 
   await server.journal.waitForCount(3, { event: "cancelled", params: { name: "hold" } });
   await expect.poll(async () => verdict(await run(carl, ""))).toBe("200");
   expect(server.calls("add")).toEqual([]);
+});
+
+test("a call that the owner ends throws in its script, which goes on", async () => {
+  const owner = (...args) => runGatehouse(args, { home: gateway.home, secret: gateway.secret });
+  const running = run(client, caught('call("old__hold", { gate: "unwanted" })'));
+  await server.reached("unwanted");
+  const { id } = JSON.parse((await owner("calls", "--json")).stdout).find(({ name }) => name === "hold");
+  await owner("calls", "cancel", id);
+  expect(textOf(await running)).toContain("owner ended");
+});
+
+test("an error that a script never caught is told in its log", async () => {
+  const code = `["old__pid"].forEach(async (name) => await call(name));
+    const late = call("nobody__x");
+    await call("old__echo", { text: "a" });
+    await late.catch(() => {});
+    return "done";`;
+  const { content } = (await run(client, code)).result;
+  expect(content.map(({ text }) => text)).toEqual(['"done"', expect.stringMatching(/^Not caught: .*policy[^\n]*$/)]);
 });
 
 test("the model hears that a server was restarted, from a script and beside a result that is cut", async () => {
