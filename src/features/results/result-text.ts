@@ -60,7 +60,7 @@ export function pieceOf(text: Buffer, offset: number, limit: number): Excerpt {
   return { text: text.toString("utf8", start, end), next: end < text.length ? end : undefined };
 }
 
-/** The lines from `offset` on that hold `match` in any letter case, with their numbers, within `limit` bytes. */
+/** The lines, from `offset` on, that hold `match` in any letter case, with their numbers, within `limit` bytes. */
 export async function linesMatching(text: Buffer, match: string, offset: number, limit: number): Promise<Excerpt> {
   const wanted = fold(match);
   const found: string[] = [];
@@ -72,8 +72,10 @@ export async function linesMatching(text: Buffer, match: string, offset: number,
     for (let at = start, stop = start; at < end; at = stop + 1) {
       stop = lineEnd(text, at);
       number++;
-      const hit =
-        mayHit && stop >= offset ? describeHit(text.toString("utf8", at, stop), wanted, number, at) : undefined;
+      if (!mayHit || stop < offset) continue;
+      // Minified JSON is one long line, and its later hits are found from an offset within it.
+      const from = Math.max(at, boundary(text, offset));
+      const hit = describeHit(text.toString("utf8", from, stop), wanted, number, from);
       if (hit === undefined) continue;
       const bytes = Buffer.from(hit);
       if (bytes.length > room && found.length > 0) {

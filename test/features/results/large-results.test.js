@@ -85,6 +85,12 @@ test("match gives numbered lines within maxResult, goes on from an offset, and e
     expect((await client.call("get_result", { handle, ...wrong })).result.isError, JSON.stringify(wrong)).toBe(true);
 });
 
+test("an offset within a long line finds its later hits", async () => {
+  const line = Buffer.from(["", "first", "second", ""].join(` ERROR ${"é".repeat(500)}`));
+  const { text } = await linesMatching(line, "error", 1500, MAX_RESULT);
+  expect(text).toMatch(/^1: …é+second ERROR é+… \(at offset \d+\)$/);
+});
+
 test("the result in a server's own task is cut too", async () => {
   const client = await gateway.client("modern", { capabilities: { ...ALL_QUESTIONS, ...WITH_TASKS } });
   const { taskId } = (await client.call("cut__task", { asks: "form" })).result;
