@@ -1,11 +1,12 @@
 // The Dockerfile, built and run by buildah. Its base is Debian with Node 24, from .ci/install-tools. It needs root.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, test } from "vitest";
 import { freePort, get, newSecret, projectPath, runProcess, startProcess, tempDir } from "../support/index.js";
 import { copyFiles, expectToAdd, projectFiles } from "./checkout.js";
 import { run } from "./programs.js";
 
+let folder;
 let storage;
 let container;
 let image;
@@ -31,7 +32,8 @@ async function makeBase() {
 }
 
 beforeAll(async () => {
-  const [folder, context] = [tempDir(), tempDir()];
+  folder = tempDir();
+  const context = tempDir();
   storage = ["--storage-driver", "vfs", "--root", join(folder, "root"), "--runroot", join(folder, "run")];
   copyFiles(await projectFiles(), context);
   await makeBase();
@@ -59,6 +61,9 @@ beforeAll(async () => {
   container = await buildah("from", "--pull-never", "example");
   image = JSON.parse(await buildah("inspect", container)).Docker.config;
 }, 600_000);
+
+// Several copies of Debian take longer to remove than the usual clean-up may.
+afterAll(() => run("rm", ["-rf", "--one-file-system", folder]), 300_000);
 
 /** buildah leaves out the entry point and the health check, so the tests name them. */
 function inImage(command, env = {}) {
