@@ -33,7 +33,7 @@ function cellsOf(row: AccessRow): string[] {
     reachOf(row),
     minuteOf(created),
     unused ? "-" : minuteOf(lastSeen),
-    minuteOf(expires),
+    expires.startsWith("9999") ? "never" : minuteOf(expires),
     unbound ? UNBOUND : "",
   ];
 }

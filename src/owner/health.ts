@@ -56,7 +56,7 @@ export class Health implements Observer {
     }
   }
 
-  /** A server's record has its own faults and its being full, but not what failed before a call got to it. */
+  /** A server's record shows its own faults and that it is full, but no failure before a call reached it. */
   #isInServerRecord({ server, replica }: RequestRecord, fault: Fault): boolean {
     const backend = server !== undefined && replica === undefined ? this.backends().get(server) : undefined;
     if (!backend || fault === "caller") return false;

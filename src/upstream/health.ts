@@ -104,7 +104,7 @@ export class Health {
         this.#weigh(method, { problem: "does not answer, and its callers give up" }, 3, waitedMs >= LONG_WAIT_MS);
     } else if (isUse(method) && error.fault !== "caller" && !error.nothingRan && error.reason !== "shutdown") {
       // Any other refusal has a fault of its own here, which goes when its cause does.
-      this.#weigh(method, { problem: `failed its last call: ${error.problem}` }, 2, true);
+      this.#weigh(method, { problem: `failed its last call: ${error.problem.replace(/\.$/, "")}` }, 2, true);
     }
   }
 

@@ -25,6 +25,15 @@ export interface Device {
   readonly passkey: Passkey;
 }
 
+/** A signature that has been verified, though it may have been used before. */
+export interface Signed {
+  readonly device: Device;
+  readonly challenge: string;
+  readonly counter: number;
+  /** From then on, no replica takes the challenge. */
+  readonly expires: number;
+}
+
 interface Link {
   readonly origin: string;
   readonly created: number;
@@ -81,20 +90,16 @@ export class Devices {
     });
   }
 
-  /** Records a good signature, so that it counts once. Gives the cookie of a new session if one is wanted at `site`. */
-  spend(device: Device, signed: { challenge: string; counter: number; expires: number }, site?: URL): Promise<string> {
-    const { ledger, grants } = this.host;
-    const { id } = device.grant;
-    return ledger.change(`${DEVICES.name}/${id}`, (draft) => {
-      const row = draft.get(GRANTS, id)?.value;
-      if (!row || grants.hasEnded(device.grant))
-        throw new GatewayError("passkey_refused", "This device is no longer paired.");
-      if (draft.get(ANSWERED, hashOf(signed.challenge)))
-        throw new GatewayError("passkey_refused", "That signature has been used.");
-      draft.set(ANSWERED, hashOf(signed.challenge), { value: true, expires: signed.expires });
-      draft.set(DEVICES, id, { value: { ...device, passkey: { ...device.passkey, counter: signed.counter } } });
-      draft.set(GRANTS, id, { value: { ...row, lastSeen: Date.now() } });
-      return site ? startSession(draft, site, device) : "";
+  /** Records a good signature, so that it counts once. */
+  spend(signed: Signed): Promise<void> {
+    return this.host.ledger.change(turnOf(signed), (draft) => this.#spend(draft, signed));
+  }
+
+  /** Spends the signature, and gives the cookie of a new session. */
+  signIn(site: URL, signed: Signed): Promise<string> {
+    return this.host.ledger.change(turnOf(signed), (draft) => {
+      this.#spend(draft, signed);
+      return startSession(draft, site, signed.device);
     });
   }
 
@@ -111,10 +116,26 @@ export class Devices {
     await this.host.ledger.update(SESSIONS, hashOf(cookie), () => null, { insist: true });
   }
 
+  #spend(draft: Draft, { device, challenge, counter, expires }: Signed): void {
+    const { id } = device.grant;
+    const row = draft.get(GRANTS, id)?.value;
+    if (!row || this.host.grants.hasEnded(device.grant))
+      throw new GatewayError("passkey_refused", "This device is no longer paired.");
+    if (draft.get(ANSWERED, hashOf(challenge)))
+      throw new GatewayError("passkey_refused", "That signature has been used.");
+    draft.set(ANSWERED, hashOf(challenge), { value: true, expires });
+    draft.set(DEVICES, id, { value: { ...device, passkey: { ...device.passkey, counter } } });
+    draft.set(GRANTS, id, { value: { ...row, lastSeen: Date.now() } });
+  }
+
   /** `revoke --subject owner` ends the links too, for one that was sent to the wrong place. */
   #isGood(link: Link | undefined, site: URL): boolean {
     return link?.origin === site.origin && link.created > this.host.grants.revokedAt(SUBJECT);
   }
+}
+
+function turnOf({ device }: Signed): string {
+  return `${DEVICES.name}/${device.grant.id}`;
 }
 
 function startSession(draft: Draft, { origin }: URL, { grant }: Device): string {

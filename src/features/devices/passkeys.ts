@@ -8,7 +8,7 @@ import type {
 import { GatewayError, messageOf, quote } from "../../protocol/errors.js";
 import { Sealer } from "../../secrets/seal.js";
 import type { Secrets } from "../../secrets/secret.js";
-import type { Device, Passkey } from "./devices.js";
+import type { Device, Passkey, Signed } from "./devices.js";
 
 const CHALLENGE_MS = 2 * 60_000;
 /** A first passkey may take a while to set up. */
@@ -19,15 +19,7 @@ const ALGORITHMS = [-8, -7, -257];
 /** What a challenge is good for, and so what a signature over it says. */
 export type Purpose = readonly string[];
 
-export interface Signed {
-  readonly device: Device;
-  readonly challenge: string;
-  readonly counter: number;
-  /** From then on, no replica takes the challenge. */
-  readonly expires: number;
-}
-
-/** WebAuthn, always with user verification. A challenge is a seal, so a stranger who asks for one is kept nowhere. */
+/** WebAuthn, always with user verification. A challenge is a seal, so asking for one stores nothing. */
 export class Passkeys {
   readonly #sealer: Sealer;
 
@@ -115,7 +107,7 @@ async function checked<T>(
 ): Promise<T> {
   const library = await import("@simplewebauthn/server");
   const result = await check(library).catch((error: unknown) => {
-    throw new GatewayError("passkey_refused", `The passkey's answer does not hold: ${quote(messageOf(error))}.`);
+    throw new GatewayError("passkey_refused", `The passkey's answer is not valid: ${quote(messageOf(error))}.`);
   });
   if (result) return result;
   throw new GatewayError("passkey_refused", "That is not the signature of a paired device.");

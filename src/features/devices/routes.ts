@@ -71,7 +71,7 @@ export class OwnerRoutes {
     app.delete("/session", async (request, reply) => {
       const site = this.#requireOwnPage(request);
       const cookie = cookieOf(request, site);
-      // Every write waits for the one before it, so a stranger may start none.
+      // The ledger's writes queue up, so a stranger must not be able to start one.
       if (cookie && (await this.devices.signedIn(site, cookie))) await this.devices.signOut(cookie);
       return sendCookie(reply, site, "");
     });
@@ -87,7 +87,7 @@ export class OwnerRoutes {
   /** A browser sends the cookie from a sibling's page too, such as one on another port of localhost. */
   #requireOwnPage({ method, headers: { origin } }: FastifyRequest): URL {
     const site = this.#site();
-    // What cannot be read may be this device's revocation.
+    // The part of the ledger that cannot be read may hold this device's revocation.
     if (this.host.grants.problem !== undefined) throw new LedgerError(this.host.grants.problem);
     if (origin === site.origin || (origin === undefined && method === "GET")) return site;
     throw new GatewayError("origin_refused", "Only the owner's own page may ask this.", {
@@ -121,7 +121,7 @@ export class OwnerRoutes {
   async #signIn(request: FastifyRequest, reply: FastifyReply): Promise<FastifyReply> {
     const site = this.#requireOwnPage(request);
     const signed = await this.#passkeys.verify(site, SIGN_IN, this.devices.pairedAt(site), request.body);
-    const cookie = await this.devices.spend(signed.device, signed, site);
+    const cookie = await this.devices.signIn(site, signed);
     this.#audit("signed-in", signed.device, request);
     return sendCookie(reply, site, cookie);
   }
@@ -136,7 +136,7 @@ export class OwnerRoutes {
       const signature = request.headers[SIGNATURE_HEADER];
       if (typeof signature !== "string")
         throw new SignatureRequired(this.#passkeys.requestOptions(site, purpose, [device]));
-      await this.devices.spend(device, await this.#passkeys.verify(site, purpose, [device], parseObject(signature)));
+      await this.devices.spend(await this.#passkeys.verify(site, purpose, [device], parseObject(signature)));
     };
     return { role: "owner", by: "device", tokenId: device.grant.id, confirm };
   }

@@ -4,7 +4,7 @@ import type { Store } from "../../storage/store.js";
 
 const MINUTE_MS = 60_000;
 const MOST_A_MINUTE = 20;
-/** The rest is kept for the first news of each other kind, so that a flood of requests holds up no pairing. */
+/** Below the limit, so that a flood of one kind leaves room for the first news of each other kind. */
 const MOST_REPEATS = 12;
 const RETRY_MS = 15_000;
 const RETRIES = 8;
@@ -63,7 +63,7 @@ export class Outbox {
     return !this.store.shared || this.#takeSharedTurn(kind);
   }
 
-  /** The store's minutes do not slide, and the end of one and the start of the next must hold no more than one may. */
+  /** The store counts in fixed minutes, and any 60 seconds can overlap two of them. So each gets half of the limit. */
   async #takeSharedTurn(kind: string): Promise<boolean> {
     const count = async (key: string): Promise<number> => (await this.store.count(`notify/${key}`, MINUTE_MS)).count;
     const mayGo = (await count(`kind/${kind}`)) === 1 || (await count("repeats")) <= MOST_REPEATS / 3;

@@ -11,7 +11,8 @@ async function start(quarry, config) {
     flags: [...ADMIN_FLAGS, "--remote-servers"],
   });
   const client = await gateway.client();
-  const verdict = async () => (await adminGet(gateway, "/api/status", adminTokenOf(gateway))).json.verdict;
+  const status = async () => (await adminGet(gateway, "/api/status", adminTokenOf(gateway))).json;
+  const verdict = async () => (await status()).verdict;
   /** The other server's successes must hide nothing. */
   const says = (pattern, traffic) =>
     vi.waitFor(
@@ -23,7 +24,7 @@ async function start(quarry, config) {
       { timeout: 20_000, interval: 50 },
     );
   await says(WELL);
-  return { client, says, verdict };
+  return { client, says, status, verdict };
 }
 
 const WELL = /^All is well$/;
@@ -64,9 +65,11 @@ test("a server that failed a list and has recovered is well after a call, though
 
 test("a remote server that breaks off every call is named", async () => {
   const quarry = await remoteQuarry();
-  const { client, says } = await start(quarry);
+  const { client, says, status } = await start(quarry);
   quarry.spoil("drop tools/call");
   await says(/quarry failed its last call: .*broke off/, call);
+  // Whoever shows a problem ends the sentence.
+  expect((await status()).servers[1].faults[0].problem).toMatch(/[^.]$/);
   quarry.mend();
   await client.call(quarry.tool);
   await says(WELL);

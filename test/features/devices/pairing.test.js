@@ -129,6 +129,7 @@ describe("a paired device", () => {
 
     const { id, client } = (await phone.send("GET", "api/access")).json.find(({ kind }) => kind === "device");
     expect(client).toBe("Ann's phone");
+    expect((await runGatehouse(["access"], gateway)).stdout).toMatch(/Ann's phone at desk\.example.* never/);
     expect((await runGatehouse(["revoke", "--id", id], gateway)).stdout).toMatch(/^Revoked/);
     expect((await phone.send("GET", "api/status")).status).toBe(404);
     await pairingLink(gateway);
