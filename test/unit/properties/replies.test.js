@@ -1,12 +1,16 @@
 // Whatever a server says, over stdio or HTTP, its caller gets JSON or an error of the gateway's own.
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { HttpRequest } from "../../../src/features/remote/endpoint.ts";
-import { HttpTransport } from "../../../src/features/remote/http-transport.ts";
+import { RemoteEndpoint } from "../../../src/features/remote/http/endpoint.ts";
+import { ReplyBudget } from "../../../src/features/remote/http/reply-budget.ts";
+import { HttpResponse } from "../../../src/features/remote/http/response.ts";
+import { HttpSession } from "../../../src/features/remote/http/session.ts";
+import { HttpTransport } from "../../../src/features/remote/http/transport.ts";
 import { encode, onOneLine } from "../../../src/json/json-text.ts";
 import { GatewayError } from "../../../src/protocol/errors.ts";
 import { SILENT_LOG } from "../../../src/protocol/log.ts";
 import { ServerClient } from "../../../src/upstream/dialects/server-client.ts";
+import { Masker } from "../../../src/upstream/masker.ts";
 import { ServerOutput } from "../../../src/upstream/server-output.ts";
 import { STOPPED } from "../../../src/upstream/transport.ts";
 import { cleanUp } from "../../support/cleanup.js";
@@ -53,29 +57,30 @@ const TRANSPORTS = {
   "a failure's body": overHttp(500, "application/json", (lines) => lines.slice(0, 1)),
 };
 
+/** Nothing is ever sent to it. */
+const URL_OF_SERVER = "http://127.0.0.1/mcp";
+const SOCKET = { abort() {}, pause() {}, resume() {} };
+
 /** In pieces of the size that a socket gives. */
-function receive(http, text) {
+function receive(http, text, socket = SOCKET) {
   const bytes = Buffer.from(text, "latin1");
-  for (let at = 0; at < bytes.length; at += 65_536) http.onResponseData(undefined, bytes.subarray(at, at + 65_536));
+  for (let at = 0; at < bytes.length; at += 65_536) http.onResponseData(socket, bytes.subarray(at, at + 65_536));
 }
 
 function overHttp(status, type, chunksOf) {
-  return (script, limits) => (receiver) => {
+  return (script, limits, link) => (receiver) => {
     const send = ({ text = "{}" }, http) => {
       const [, id, method] = /"id":(\d+),"method":"([^"]+)"/.exec(text.slice(0, 200)) ?? [];
       setImmediate(() => {
-        http.onRequestStart({ abort() {} });
+        http.onRequestStart(SOCKET);
         http.onResponseStart(undefined, method ? status : 405, { "content-type": type });
         for (const chunk of method ? chunksOf(script({ id, method })) : []) receive(http, chunk);
         http.onResponseEnd();
       });
     };
-    const events = { outdated() {}, unreachable() {}, interrupted() {} };
-    const endpoint = { held: 0, limits, send };
-    return new HttpTransport(
-      { server: "a", endpoint, credential: { headers: {}, secrets: [] }, output, events, mirroredParams: () => [] },
-      receiver,
-    );
+    const endpoint = Object.assign(new RemoteEndpoint(URL_OF_SERVER, limits, new ReplyBudget()), { send });
+    const session = new HttpSession(endpoint, { headers: {}, masker: Masker.NONE, mask: (message) => message });
+    return new HttpTransport({ server: "a", session, link, mirroredParams: () => [] }, receiver);
   };
 }
 
@@ -92,13 +97,24 @@ async function relay({ name, text, transport, serverEra, clientEra }) {
   const palette = serveInMemory({ a: upstream }, SETTINGS);
   const limits = () => ({ ...palette.limits, startTimeoutMs: 60_000 });
   const spec = { name: "a", timeoutMs: 60_000, isolation: "shared" };
-  const events = { timedOut() {}, abandoned() {}, asked() {}, questionRefused() {}, released() {}, ended() {} };
+  const events = {
+    sent() {},
+    timedOut() {},
+    abandoned() {},
+    asked() {},
+    questionRefused() {},
+    released() {},
+    ended() {},
+  };
   const changed = (change) => upstream.events.changed(change);
-  const server = new ServerClient(spec, output, TRANSPORTS[transport](script, limits), limits, { ...events, changed });
+  const link = { output, retire() {}, unreachable() {}, interrupted() {} };
+  const open = TRANSPORTS[transport](script, limits, link);
+  const server = new ServerClient(spec, output, open, limits, { ...events, changed });
   const adapt = (responder) => collector(responder, sent);
   try {
     const { profile } = await server.greet(undefined);
     if (!profile) return sent;
+    link.profile = profile;
     upstream.discovery = profile.discovery;
     upstream.send = async (call) => ({ reply: await server.dialect.run(call), worker: "only" });
     for (const [method, params, endpoint] of READERS[name] ?? [REQUESTS.call]) {
@@ -143,25 +159,33 @@ for (const [title, transports] of [
   );
 }
 
-/** Reads `text` as an event stream. */
-function readStream(text) {
-  let last;
-  const endpoint = { held: 0, limits: () => ({ messageBytes: 2 ** 26, bufferedBytes: 2 ** 29 }) };
-  const http = new HttpRequest(endpoint, {
-    message(bytes) {
-      last = bytes;
-    },
+/** Reads `text` as an event stream. `held` is what it still counts for in the budget once it has ended. */
+function readStream(text, messageBytes = 2 ** 26) {
+  const seen = { held: 0, last: undefined, paused: false };
+  const budget = { hold: (_, held) => Object.assign(seen, { held }) };
+  // Its server has used up its share of time.
+  const endpoint = { limits: () => ({ messageBytes }), budget, charge: () => 1 };
+  const http = new HttpResponse(endpoint, {
+    started() {},
+    message: (last) => Object.assign(seen, { last }),
     ended() {},
   });
   http.onResponseStart(undefined, 200, { "content-type": "text/event-stream" });
-  receive(http, text);
+  receive(http, text, { ...SOCKET, pause: () => Object.assign(seen, { paused: true }) });
   http.onResponseEnd();
-  return { overflow: http.overflow, held: endpoint.held, last };
+  return { ...seen, overflow: http.overflow };
 }
 
-test.each(["data:\n", "?\n"])("an event may have many lines like %j, but not without end", (line) => {
-  expect(readStream(`${line.repeat(1000)}data: 1\n\n`).last.trim()).toBe("1");
-  expect(readStream(`${line.repeat(150_000)}data: 1\n\n`)).toEqual({ overflow: "lines", held: 0, last: undefined });
+test("an event may have many empty lines of data, but not without end", () => {
+  const read = (lines) => readStream(`${"data:\n".repeat(lines)}data: 1\n\n`, 2 ** 20);
+  expect(read(1000).last.trim()).toBe("1");
+  expect(read(150_000)).toMatchObject({ overflow: "messageBytes", held: 0, last: undefined });
+});
+
+test("lines of no meaning take no memory, and a flood of them is made to pause", () => {
+  const read = (lines) => readStream(`${"?\n".repeat(lines)}data: 1\n\n`, 2 ** 20);
+  expect(read(10)).toEqual({ overflow: undefined, held: 0, last: "1", paused: false });
+  expect(read(600_000)).toEqual({ overflow: undefined, held: 0, last: "1", paused: true });
 });
 
 const streamPart = fc.constantFrom("data:", "data: {}", "id: 1", "event: e", "retry: 1", ":", "?", "\n", "\r", "\r\n");
