@@ -89,8 +89,10 @@ export class FileJournal implements Journal {
         uncertain = true;
         if (!(await this.#catchUp(file)).has(line.id)) return false;
         await file.datasync();
+        // Another writer may have ended the file since. A second successor would replace the first, and its new lines.
+        const due = this.#offset > this.#rewriteAt && !this.#last?.successor;
         // Without room for a second file, the first can still grow.
-        if (this.#offset > this.#rewriteAt) await this.#rewrite(file).catch(() => {});
+        if (due) await this.#rewrite(file).catch(() => {});
         return true;
       });
     } catch (error) {

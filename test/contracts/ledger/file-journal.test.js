@@ -1,7 +1,9 @@
 import { appendFileSync, existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { open as openFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { FileJournal } from "../../../src/storage/ledger/file-journal.ts";
 import { projectPath, RUN_SOURCE, runProcess, tempDir } from "../../support/index.js";
 import { ledgerFile, openLedger } from "../../support/ledger.js";
 import { KEPT, ledgerContract, put, valuesOf } from "./contract.js";
@@ -74,6 +76,29 @@ test.each(["is there", "is missing"])(
     expect(statSync(ledgerFile(home)).size).toBeLessThan(2 * LARGE.length);
   },
 );
+
+test("a writer that finds the file rewritten behind its own line puts no older one over later writes", async () => {
+  const home = tempDir();
+  const [other, slow] = [await open(home), new FileJournal(home)];
+  const write = (name) => slow.write(new Map([[name, { value: 1, stamp: name, born: 1, edits: 0 }]]), new Set());
+  await put(other, KEPT, "first", 1);
+  await slow.read();
+
+  // The other process fills the file and replaces it, after the slow one has appended and before that reads back.
+  const handle = await openFile(ledgerFile(home));
+  await handle.close();
+  const append = vi.spyOn(Object.getPrototypeOf(handle), "write");
+  onTestFinished(() => append.mockRestore());
+  append.mockImplementationOnce(async function (bytes) {
+    const written = await this.write(bytes);
+    while (readdirSync(dirname(ledgerFile(home))).length === 1) await put(other, KEPT, "large", LARGE);
+    await put(other, KEPT, "later", 1);
+    return written;
+  });
+  expect(await write("kept/slow")).toBe(true);
+  await write("kept/again");
+  expect(await valuesOf(await open(home), KEPT)).toMatchObject({ slow: 1, later: 1 });
+});
 
 test("what has lapsed leaves the file when that is next rewritten", async () => {
   vi.useFakeTimers({ toFake: ["performance"] });
