@@ -13,8 +13,6 @@ import {
   REVOKED_SUBJECTS,
 } from "./grant-records.js";
 
-/** A revocation outlasts its grant by this much, since clocks differ and a refresh may be under way. */
-const MARGIN_MS = 24 * 3_600_000;
 const INSIST = { insist: true };
 
 export type RevocationTarget = { readonly id: string } | { readonly subject: string };
@@ -137,9 +135,15 @@ export class Grants {
 
   /**
    * Gives the record that holds this bearer token's hash, if there is one. A record from release 0.2 takes the first
-   * token that `fits` it. This rejects with a GatewayError if the ledger cannot tell.
+   * token that `fits` it, and learns from that whether it is `readOnly`. This rejects with a GatewayError if the ledger
+   * cannot tell.
    */
-  async holderOf(id: string, token: string, fits: (record: GrantRecord) => boolean): Promise<GrantRecord | undefined> {
+  async holderOf(
+    id: string,
+    token: string,
+    fits: (record: GrantRecord) => boolean,
+    readOnly = false,
+  ): Promise<GrantRecord | undefined> {
     const hash = hashOf(token);
     const holder = (): GrantRecord | undefined => {
       const record = this.peek(id)?.value;
@@ -148,7 +152,12 @@ export class Grants {
     const bind = (record: GrantRecord): GrantRecord | false => {
       if (!record.unbound?.includes("bearer") || !fits(record)) return false;
       const unbound = record.unbound.filter((each) => each !== "bearer");
-      return { ...record, unbound, hashes: [[hash, this.peek(id)?.expires ?? 0]] };
+      return {
+        ...record,
+        readOnly: record.readOnly || readOnly,
+        unbound,
+        hashes: [[hash, this.peek(id)?.expires ?? 0]],
+      };
     };
     try {
       // Another process may have recorded it a moment ago.
@@ -197,13 +206,10 @@ export class Grants {
     for (const hash of this.#unreachedBy(subject, at)) this.#endId(draft, hash);
   }
 
+  /** A revocation never lapses: a token may be good without its record, and another replica may prolong a sign-in. */
   #endId(draft: Draft, id: string): void {
-    const known = this.peek(id);
-    // A token may be good without its record, so its revocation stays, whatever the clock does.
-    const lapses = known?.expires && !["token", "owner"].includes(known.value.kind);
-    const entry = { value: { subject: callerOf(known) }, expires: lapses ? known.expires + MARGIN_MS : undefined };
     const earlier = draft.get(REVOKED_IDS, id) ?? this.#ledger.peek(REVOKED_IDS, id);
-    draft.set(REVOKED_IDS, id, earlier ?? entry);
+    draft.set(REVOKED_IDS, id, { value: earlier?.value ?? { subject: callerOf(this.peek(id)) } });
     draft.set(GRANTS, id, null);
   }
 

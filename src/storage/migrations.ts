@@ -7,8 +7,8 @@ import { messageOf } from "../protocol/errors.js";
 import { type Draft, type Entry, type Import, LedgerError, lastingKind, perishableKind } from "./ledger/ledger.js";
 import type { RedisJournal } from "./ledger/redis-journal.js";
 
-// What releases 0.1 and 0.2 stored is moved into the ledger when that is first opened. A gateway then deletes it. Both the old
-// shapes and the new are spelt out here, so that no other code knows the old.
+// What releases 0.1 and 0.2 stored is copied into the ledger when that is first opened, and a gateway then deletes the
+// old files. Both the old shapes and the new are spelt out here, so that no other code knows the old.
 
 /** A record of format 1. */
 interface OldRecord extends Entry<unknown> {
@@ -74,12 +74,7 @@ function importOf(sources: readonly Source[], serving: boolean): Import | undefi
       const isNew = (key: string): boolean => !draft.get(IMPORTED, key);
       for (const { name, id, records } of sources) {
         if (isNew(id)) for (const record of records) convert(record, draft);
-        // What works only once is taken only once, even if its source changes.
-        if (serving && isNew(name)) {
-          for (const { kind, key, value, expires } of records)
-            if (kind === "invitation") draft.set(perishableKind(kind), key, { value, expires });
-          convertApprovals(records, draft);
-        }
+        if (serving && isNew(name)) takeOver(records, draft);
         for (const key of (serving ? [id, name] : [id]).filter(isNew)) draft.set(IMPORTED, key, { value: true });
       }
     },
@@ -95,13 +90,22 @@ function convert({ kind, key, value, expires }: OldRecord, draft: Draft): void {
       draft.set(lastingKind(name), newKey, { value: newValue, expires });
   };
   const { owner, pending, resource = null, byOwner, ...kept } = Object(value);
-  if (kind === "pins" || kind === "client") add(kind, key, value);
+  if (kind === "client") add(kind, key, value);
   else if (kind === "revoked-id") add(kind, key, { subject: byOwner?.subject });
   else if (kind === "revoked-subject") add(kind, `${value} ${key}`, { subject: key, at: value });
   else if (kind === "token")
     add("grant", key, { ...kept, kind: owner ? "owner" : kind, resource, unbound: ["bearer"] });
   else if (kind === "sign-in" && !pending)
     add("grant", key, { ...kept, kind, resource, unbound: ["bearer", "refresh"] });
+}
+
+/** A gateway of the earlier release spends and changes these, so they are taken only once, when it has been replaced. */
+function takeOver(records: readonly OldRecord[], draft: Draft): void {
+  for (const { kind, key, value, expires } of records) {
+    if (kind === "invitation") draft.set(perishableKind(kind), key, { value, expires });
+    if (kind === "pins" && !draft.get(lastingKind(kind), key)) draft.set(lastingKind(kind), key, { value });
+  }
+  convertApprovals(records, draft);
 }
 
 interface OldApproval {

@@ -87,12 +87,13 @@ export class EmbeddedIssuer implements TokenVerifier {
     // Whoever has read the home can sign with a secret that is kept there, so then only the ledger's word counts.
     const forgeable = !this.#keysOutsideHome.some((each) => each.equals(key));
     const unsure = forgeable || (signIn && !this.#grants.peek(id));
-    const holder = unsure ? await this.#grants.holderOf(id, text, (old) => fits(old, verified)) : undefined;
+    const readOnly = claims.read_only === true;
+    const holder = unsure ? await this.#grants.holderOf(id, text, (old) => fits(old, verified), readOnly) : undefined;
     const record = forgeable ? holder : this.#grants.peek(id)?.value;
     if (record) grant = { ...grantOf(id, record), recorded: false, ...ofToken };
     else if (forgeable) throw this.#unknown(grant, verified);
     const limits = {
-      readOnly: claims.read_only === true || record?.readOnly === true,
+      readOnly: readOnly || record?.readOnly === true,
       only: claims.only as string[] | undefined,
     };
     return { ...verified, caller: { ...verified.caller, ...limits, grant } };

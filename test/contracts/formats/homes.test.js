@@ -1,4 +1,5 @@
 // Homes as releases wrote them, each with the credentials that it gave out. Never remake one.
+import { createHash } from "node:crypto";
 import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
@@ -77,7 +78,8 @@ test("a home of 0.2 opens whole, and each credential is bound to its hash at fir
     expect(await outcomeOf(await forge(token))).toBe("token_invalid");
   }
   expect((await list(held.readOnlyToken)).result.tools).toEqual([]);
-  expect((await adminGet(gateway, "/api/access", held.ownerToken)).status).toBe(200);
+  const access = await adminGet(gateway, "/api/access", held.ownerToken);
+  expect(access.json.flatMap((row) => (row.readOnly ? row.subject : []))).toEqual(["rae"]);
   expect((await adminGet(gateway, "/api/status", held.adminToken)).status).toBe(401);
   for (const token of [held.revokedById, held.revokedBySubject, held.signedOut.access_token])
     expect(await outcomeOf(token)).toBe("token_revoked");
@@ -112,6 +114,22 @@ test("the samples of format 1 are taken in once, even with a BOM and CRLF, by a 
   await grants.revoke({ id });
   expect((await openLedger({ home })).grants.peekAll().size).toBe(0);
   expect(readdirSync(home).sort()).toEqual(["ledger", "ledger.json", "revoked.jsonl"]);
+});
+
+test("pins are taken as the gateway of 0.2 left them, though a command opened the home while it ran", async () => {
+  const home = tempDir();
+  const savePins = (value) => {
+    const records = [{ kind: "pins", key: "server:notes", value }];
+    const sha256 = createHash("sha256")
+      .update(JSON.stringify(["id", records]))
+      .digest("hex");
+    writeFileSync(join(home, "ledger.json"), JSON.stringify({ version: 1, id: "id", sha256, records }));
+  };
+  savePins("earlier");
+  await openLedger({ home });
+  savePins("accepted since");
+  const { ledger } = await openLedger({ home }, { serving: true });
+  expect(ledger.peek({ name: "pins" }, "server:notes").value).toBe("accepted since");
 });
 
 test.each([
