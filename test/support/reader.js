@@ -1,11 +1,12 @@
 // Follows a page of the manual as its reader would, typing each command as it stands there.
-import { readFileSync, symlinkSync, writeFileSync } from "node:fs";
-import { delimiter, join } from "node:path";
+import { readFileSync } from "node:fs";
+import { delimiter } from "node:path";
 import { expect, onTestFinished } from "vitest";
 import { tempDir } from "./cleanup.js";
 import { OAuthClient } from "./login.js";
-import { projectPath, runProcess, startProcess } from "./processes.js";
+import { freePort, projectPath, runProcess, startProcess } from "./processes.js";
 import { modernClient } from "./raw-clients.js";
+import { userWithManager, writeProgram } from "./service.js";
 
 const FILE_LANGUAGES = ["json", "jsonc"];
 
@@ -24,28 +25,26 @@ export function commandsOf(page, shell = "sh") {
     .map((line) => line.replace(/ +# .*/, ""));
 }
 
-/** A folder for the PATH that holds the built `gatehouse`. */
-export function installedCommand() {
-  const folder = tempDir();
-  const script = `#!/bin/sh\nexec '${process.execPath}' '${projectPath("dist/cli/main.js")}' "$@"\n`;
-  writeFileSync(join(folder, "gatehouse"), script, { mode: 0o755 });
-  return folder;
-}
-
-/** A home in which `npx` finds the project's servers, and asks no registry. */
-export function homeWithServers() {
-  const home = tempDir();
-  symlinkSync(projectPath("node_modules"), join(home, "node_modules"));
-  return { cwd: home, env: { HOME: home, npm_config_offline: "true", npm_config_update_notifier: "false" } };
+/**
+ * A reader's options for a new account, with the built `gatehouse`, a stand-in service manager and the given tunnel
+ * engines. Its `npx` runs the project's copy of a server, and asks no registry. More programs can go in `bin`.
+ */
+export async function newAccount(...engines) {
+  const [cwd, bin] = [tempDir(), tempDir()];
+  const node = `exec '${process.execPath}'`;
+  writeProgram(bin, "gatehouse", `${node} '${projectPath("dist/cli/main.js")}' "$@"`);
+  writeProgram(bin, "npx", `name=$2; shift 2; ${node} '${projectPath("node_modules")}'/"$name"/dist/index.js "$@"`);
+  const PATH = [bin, ...engines.map(({ folder }) => folder), process.env.PATH].join(delimiter);
+  const env = { ...engines[0]?.env, ...userWithManager({ HOME: cwd, PATH }), GATEHOUSE_PORT: await freePort() };
+  return { cwd, env, bin };
 }
 
 /** The test fails unless it takes every command of the page, in order. `words` replaces ports and the like. */
 export class Reader {
   #commands;
 
-  constructor(page, { cwd = projectPath("."), env, path = [], words = {}, commands = commandsOf(page) } = {}) {
-    Object.assign(this, { page, cwd, words });
-    this.env = { ...env, PATH: [...path, env?.PATH ?? process.env.PATH].join(delimiter) };
+  constructor(page, { cwd = projectPath("."), env, words = {}, commands = commandsOf(page) } = {}) {
+    Object.assign(this, { page, cwd, words, env: { ...env } });
     this.#commands = commands;
     onTestFinished(() => expect(this.#commands, `commands of ${page} that were not run`).toEqual([]));
   }
@@ -75,10 +74,16 @@ export class Reader {
     return startProcess("sh", ["-c", line], { cwd: this.cwd, env: { ...this.env, ...env } });
   }
 
-  /** Saves the file that the page shows, at a path from the working folder. */
-  save(path) {
-    const [file] = blocksOf(this.page).filter(({ language }) => FILE_LANGUAGES.includes(language));
-    writeFileSync(join(this.cwd, path), file.body);
+  /** Starts the next command on a terminal, where it asks questions and prints codes. */
+  startOnTerminal(part) {
+    return startProcess("script", ["-qec", this.take(part), "/dev/null"], this);
+  }
+
+  /** Runs a command that is not in the page's blocks, and gives its output. */
+  async aside(line) {
+    const ended = await runProcess("sh", ["-c", line], this);
+    expect(ended.code, `${line}\n${ended.stdout}${ended.stderr}`).toBe(0);
+    return ended.stdout;
   }
 }
 

@@ -1,4 +1,4 @@
-// The HAProxy configuration of docs/deploy.md, in front of a gateway whose public URL has a path.
+// The HAProxy configuration of deploy/README.md, in front of a gateway whose public URL has a path.
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
@@ -6,7 +6,7 @@ import { challengeOf, startAudited } from "../core/security/setup.js";
 import { ERAS, fixture, freePort, get, projectPath, sendHttp, startProcess, tempDir } from "../support/index.js";
 import { eventually, run } from "./programs.js";
 
-const [, CONFIG] = /```haproxy\n(.*?)```/s.exec(readFileSync(projectPath("docs/deploy.md"), "utf8"));
+const [, CONFIG] = /```haproxy\n(.*?)```/s.exec(readFileSync(projectPath("deploy/README.md"), "utf8"));
 
 test.each([
   ["keeps", ""],

@@ -12,6 +12,7 @@ import {
   tempDir,
   waitUntilGone,
 } from "../support/index.js";
+import { commandsOf } from "../support/reader.js";
 import { makeRepository, makeTarball, ordinaryUser, USER_ID } from "./ordinary-user.js";
 import { run } from "./programs.js";
 
@@ -70,7 +71,8 @@ test.each([20, 24])(
   async (version) => {
     const [user, repository] = [await ordinaryUser(version, withServer), await makeRepository()];
     await run("chown", ["-R", USER_ID, repository]);
-    await user.run(["npm", "install", "--global", `git+file://${repository}`]);
+    const [install] = commandsOf("README.md");
+    await user.run(install.split(" ").map((word) => word.replace("URL", `file://${repository}`)));
     await expectToServe(user, ["gatehouse"]);
   },
 );

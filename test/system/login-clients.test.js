@@ -37,7 +37,7 @@ async function userWithGateway() {
 test("Claude Code signs in by its document, and calls a tool", async () => {
   const user = await userWithGateway();
   const commands = commandsOf("README.md").filter((line) => line.startsWith("claude "));
-  const reader = new Reader("README.md", { commands });
+  const reader = new Reader("README.md", { commands, words: { MCP_URL: ENDPOINT } });
   await user.runAlone("sh", ["-c", reader.take("mcp add")]);
   // The command wants a terminal, whose input stays open.
   const login = user.start("script", ["-qec", reader.take("mcp login"), "/dev/null"]);

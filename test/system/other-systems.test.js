@@ -1,5 +1,5 @@
 // What can be shown of macOS and Windows with their own tools' builds for Linux.
-import { readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { delimiter, join } from "node:path";
 import { expect, test } from "vitest";
@@ -8,9 +8,8 @@ import { taskText } from "../../src/features/service/scheduled-task.ts";
 import { curlCommand } from "../../src/owner/client-configs.ts";
 import { shellCommand } from "../../src/platform/shell.ts";
 import { LIST_PROCESSES, readProcesses } from "../../src/platform/windows-tree.ts";
-import { fixture, freePort, projectPath, startGateway, startProcess, tempDir, writeConfig } from "../support/index.js";
-import { commandsOf, homeWithServers } from "../support/reader.js";
-import { userWithManager } from "../support/service.js";
+import { fixture, projectPath, startGateway, tempDir, writeConfig } from "../support/index.js";
+import { commandsOf, newAccount, signedIn } from "../support/reader.js";
 import { standInEngine } from "../support/tunnel.js";
 import { run } from "./programs.js";
 
@@ -37,31 +36,17 @@ async function npmShim(name, program) {
 test("the README's PowerShell commands work through npm's shim", { timeout: 180_000 }, async () => {
   const commands = commandsOf("README.md", "powershell");
   expect(commands.length).toBeGreaterThan(0);
-  const { cwd, env: offline } = homeWithServers();
-  const engines = await Promise.all(["tailscale", "cloudflared"].map((name) => standInEngine(name)));
+  const account = await newAccount(await standInEngine("tailscale"));
+  rmSync(join(account.bin, "gatehouse"));
   const bin = await npmShim("gatehouse", projectPath("dist/cli/main.js"));
-  const PATH = [bin, ...engines.map(({ folder }) => folder), process.env.PATH].join(delimiter);
-  const env = {
-    ...QUIET,
-    ...offline,
-    ...engines[0].env,
-    ...userWithManager({ HOME: cwd, PATH }),
-    GATEHOUSE_HOME: tempDir(),
-    GATEHOUSE_PORT: await freePort(),
-  };
-  writeConfig(
-    { sandbox: "off", mcpServers: { files: fixture(), memory: fixture() } },
-    join(env.GATEHOUSE_HOME, "config.json"),
-  );
+  const env = { ...QUIET, ...account.env, PATH: bin + delimiter + account.env.PATH };
+  mkdirSync(join(account.cwd, ".gatehouse"), { mode: 0o700 });
+  writeConfig({ sandbox: "off", mcpServers: { files: fixture() } }, join(account.cwd, ".gatehouse/config.json"));
 
-  for (const line of commands) {
-    // install.test.js installs for real.
-    const running = startProcess(...pwsh(line.replace(/^npm install/, "Write-Output")), { cwd, env });
-    running.child.stdin.end();
-    const serving = await running.log.waitFor({ msg: "listening" }).catch(() => undefined);
-    if (serving) process.kill(serving.pid);
-    expect((await running.exited).code, `${line}\n${running.stdout}${running.stderr}`).toBe(0);
-  }
+  let output;
+  for (const line of commands) output = await run(...pwsh(line), { cwd: account.cwd, env });
+  const client = await signedIn(`http://127.0.0.1:${env.GATEHOUSE_PORT}`, output.stdout.trim());
+  expect((await client.call("everything__echo", { message: "hello" })).text).toContain("Echo: hello");
 });
 
 test("a command that we quote for PowerShell reaches its program word for word", async () => {

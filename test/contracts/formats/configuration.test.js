@@ -17,10 +17,10 @@ test("the JSON Schema accepts our files and other programs', and refuses a missp
   expect(valid(oneServer({ args: "-y" }))).toBe(false);
 });
 
-test("the guide's example loads", () => {
-  const [, file] = /```jsonc\n(.*?)```/s.exec(read("docs/configuration.md"));
+test("the manual's example loads", () => {
+  const [, file] = /```jsonc\n(.*?)```/s.exec(read("docs/servers.md"));
   const { settings, notices } = load({ file, env: { HOME: "/home/ann" } });
-  expect(settings.servers.map(({ name }) => name)).toEqual(["files", "notes"]);
+  expect(settings.servers.map(({ name }) => name)).toEqual(["memory", "browser", "words"]);
   expect(notices).toEqual([]);
 });
 

@@ -4,6 +4,7 @@ import { expect, test } from "vitest";
 import { errorsPage } from "../../../scripts/generate/errors-page.mjs";
 import { jsonSchema } from "../../../scripts/generate/json-schema.mjs";
 import { settingsPage } from "../../../scripts/generate/settings-page.mjs";
+import { runGatehouse } from "../../support/index.js";
 import { filesIn, ROOT, read } from "./files.js";
 
 const manual = filesIn("docs", ".md");
@@ -38,20 +39,31 @@ test("the README links to every page of the manual", () => {
   expect(linksOf("README.md").map(({ target }) => target)).toEqual(expect.arrayContaining(manual));
 });
 
-test("every guide is followed by a test", () => {
-  const tests = filesIn("test", ".test.js").map(read).join("");
-  for (const guide of filesIn("docs/guides", ".md")) expect(tests.includes(`new Reader("${guide}"`), guide).toBe(true);
-});
+test.each(["README.md", ...["share", "servers", "protect", "team", "security"].map((name) => `docs/${name}.md`)])(
+  "a test follows %s",
+  (page) => {
+    const tests = filesIn("test", ".test.js").map(read).join("");
+    expect(tests.includes(`new Reader("${page}"`)).toBe(true);
+  },
+);
 
-test("a guide has no command outside its blocks, where no test would run it", () => {
-  for (const guide of filesIn("docs/guides", ".md")) expect(proseOf(guide)).not.toMatch(/`(gatehouse|npm|npx) /);
-});
-
-test("every flag that the manual gives to gatehouse exists", () => {
-  const cli = filesIn("src/cli", ".ts").map(read).join("") + settingsPage();
+test("every subcommand that the docs name exists, and takes the flags that they give it", {
+  timeout: 180_000,
+}, async () => {
   const lines = pages.flatMap((page) => read(page).match(/(?<=^|`)gatehouse [^`\n]*/gm) ?? []);
-  const flags = lines.flatMap((line) => line.split(" -- ")[0].match(/--[a-z-]+/g) ?? []);
-  expect(flags.filter((flag) => flag !== "--help" && !new RegExp(`${flag}[ "\`]`).test(cli))).toEqual([]);
+  const given = new Map();
+  for (const line of lines) {
+    const [, subcommand] = /^gatehouse ((?:[a-z]+\b(?!:) ?){0,2})/.exec(line);
+    const flags = line.split(/ -- | # /)[0].match(/--[a-z-]+/g) ?? [];
+    given.set(subcommand.trim(), [...(given.get(subcommand.trim()) ?? []), ...flags]);
+  }
+  for (const [subcommand, flags] of given) {
+    const words = subcommand.split(" ").filter(Boolean);
+    const { stdout } = await runGatehouse([...words, "--help"]);
+    if (words.length > 0) expect(stdout).toContain(`Usage: gatehouse ${words[0]}`);
+    const known = stdout + (["", "up", "check"].includes(subcommand) ? settingsPage() : "");
+    for (const flag of flags) expect(known, `gatehouse ${subcommand}`).toMatch(new RegExp(`${flag}(?![\\w-])`));
+  }
 });
 
 test("every npm script that the docs name exists", () => {

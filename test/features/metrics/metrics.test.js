@@ -103,8 +103,13 @@ test("metrics need no token and take any Host, on the admin port only", async ()
 
 test("the manual names exactly the metrics that there are", async () => {
   const served = [...(await scrape(gateway)).text.matchAll(/^# TYPE (\S+)/gm)].map(([, name]) => name);
-  const documented = [...readFileSync(projectPath("docs/operating.md"), "utf8").matchAll(/^\| `(gatehouse_\w+)`/gm)];
-  expect(documented.map(([, name]) => name).sort()).toEqual(served.sort());
+  const rows = readFileSync(projectPath("docs/operate.md"), "utf8").match(/^\| `gatehouse_.*/gm);
+  expect(
+    rows
+      .join("")
+      .match(/gatehouse_\w+/g)
+      .sort(),
+  ).toEqual(served.sort());
 });
 
 test("a question that no client can be given is counted for its server", async () => {
