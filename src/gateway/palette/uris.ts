@@ -93,8 +93,9 @@ function spliced(items: Json, read: Reader, rewrite: (uri: string) => string): J
     const uri = plain ? found.uri.slice(1, -1) : decodeString(found.uri);
     const shown = uri === undefined ? uri : rewrite(uri);
     if (shown === uri) continue;
-    text += items.slice(copied, found.end - found.uri.length) + (plain ? `"${shown}"` : encode(shown));
-    copied = found.end;
+    // The quotes stay where they are, since each piece that is joined costs an object.
+    text += items.slice(copied, found.end - found.uri.length + 1) + (plain ? shown : encode(shown).slice(1, -1));
+    copied = found.end - 1;
   }
   return copied === 0 ? undefined : ((text + items.slice(copied)) as Json);
 }
