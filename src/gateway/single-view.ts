@@ -5,8 +5,10 @@ import { offers } from "../protocol/capabilities.js";
 import { KINDS, type Kind, type Listing, SKILLS } from "../protocol/methods.js";
 import { type Reply, resultOf } from "../protocol/reply.js";
 import type { Backend } from "./backend.js";
+import { mergeDiscoveries } from "./discovery.js";
 import { itemsIn } from "./pages.js";
 import type { Policy } from "./policy/policy.js";
+import { ownResult, UNCACHEABLE } from "./results.js";
 import { holdsSkillFiles, presentSkill, presentSkillFiles, type Showing } from "./skills.js";
 import { earlierTurns, inOwnTurn, mapInSlices } from "./turns.js";
 import type { Target, View } from "./view.js";
@@ -24,6 +26,7 @@ export class SingleView implements View {
 
   async discover(call: Call): Promise<JsonObject> {
     call.record.server = this.backend.name;
+    if (this.#mustNotStart(call)) return mergeDiscoveries(new Map([[this.backend.name, undefined]]));
     const discovery = await this.backend.discover(call);
     return this.policy.admits(call.caller, this.backend.name) ? discovery : discovery.without("instructions");
   }
@@ -37,6 +40,7 @@ export class SingleView implements View {
   async list(call: Call, listing: Listing): Promise<Reply> {
     const { backend, policy } = this;
     call.record.server = backend.name;
+    if (this.#mustNotStart(call)) return ownResult({ ...UNCACHEABLE, [listing.field]: [] });
     await earlierTurns(call.caller.principal);
     const reply = await backend.lists.page(call, listing);
     if (reply.kind === "error") return reply;
@@ -69,6 +73,12 @@ export class SingleView implements View {
   async present(call: Call, _backend: Backend, reply: Reply): Promise<Reply> {
     const screened = holdsSkillFiles(call.method) && this.policy.filters(call.caller);
     return screened ? presentSkillFiles(reply, this.#showing(call)) : reply;
+  }
+
+  /** A caller who may use nothing of the server must not make it start a process. */
+  #mustNotStart({ caller }: Call): boolean {
+    const { backend } = this;
+    return (backend.asleep || backend.upstream.personal) && !this.policy.admits(caller, backend.name);
   }
 
   #showing({ caller }: Call): Showing {

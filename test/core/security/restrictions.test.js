@@ -1,5 +1,5 @@
 import { beforeAll, expect, test } from "vitest";
-import { fixture, startGateway } from "../../support/index.js";
+import { ERAS, fixture, startGateway } from "../../support/index.js";
 import { verdict } from "./setup.js";
 
 const LONG = `delete_${"everything_".repeat(7)}`;
@@ -60,4 +60,12 @@ test("a caller who may use nothing of a server gets none of its instructions", a
   expect(await told("eve")).toEqual(["Of files", "Of c"]);
   expect([await told("eve", "b"), await told("ann", "b")]).toEqual([null, ["Of b"]]);
   expect((await gateway.client("legacy", { subject: "carl", server: "b" })).handshake.text).not.toContain("Of b");
+});
+
+test("a caller who may use nothing of a lazy server does not start it on its own endpoint", async () => {
+  const [used, lazy] = [fixture("modern"), fixture("modern")];
+  const mcpServers = { used, lazy: { ...lazy, lazy: true } };
+  const own = await startGateway({ config: { mcpServers, policy: [{ servers: ["used"], tools: ["*"] }] } });
+  for (const era of ERAS) expect(await (await own.client(era, { server: "lazy" })).list("tools")).toEqual([]);
+  expect(lazy.starts()).toEqual([]);
 });
