@@ -114,6 +114,15 @@ test("a call that the owner ends throws in its script, which goes on", async () 
   expect(textOf(await running)).toContain("owner ended");
 });
 
+test("a script makes no more calls once its token has expired", async () => {
+  // Clocks may differ by 30 s, so this token has a few seconds left.
+  const fleeting = await gateway.client("modern", { ttlMs: -24_000 });
+  const running = run(fleeting, `await call("old__hold", { gate: "expiry" }); ${caught('call("old__echo")')}`);
+  await expect.poll(async () => (await fleeting.request("server/discover")).status, { timeout: 20_000 }).toBe(401);
+  server.open("expiry");
+  expect(textOf(await running)).toContain("expired");
+});
+
 test("an error that a script never caught is told in its log", async () => {
   const code = `["old__pid"].forEach(async (name) => await call(name));
     const late = call("nobody__x");
