@@ -9,7 +9,7 @@ import { childrenOf } from "./harness/process-table.mjs";
 import { enter, median, race, ratiosByRound } from "./harness/rounds.mjs";
 import { isMet, machine, raceTable, targetsTable } from "./harness/tables.mjs";
 
-const options = withRoundOptions(new Command("node bench/sandbox.mjs"))
+const options = withRoundOptions(new Command("npm run bench:sandbox --"))
   .description("Measures the built gateway. The exit code is 1 if a target is missed.")
   .parse()
   .opts();

@@ -50,7 +50,7 @@ test("strangers with many addresses share a limit, which hides no principal's re
 test("a summary has the stored form in the audit log", () => {
   const file = join(tempDir(), "audit.jsonl");
   const audit = new AuditLog({ child: () => console });
-  audit.use({ file });
+  audit.use({ auditFile: file, home: tempDir() });
   const { refuse, observer } = floods(audit);
   refuse(2000);
   observer.close();
