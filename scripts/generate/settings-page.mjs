@@ -7,7 +7,10 @@ import { code, table } from "./markdown.mjs";
 
 /** Descriptions are plain text for --help. Here, what a user would type is set as code. */
 const prose = (text = "") =>
-  text.replace(/GATEHOUSE_\w+|_meta\S+\]|http:\S+|~\/\.\w+|\/mcp\b|\b[a-z]+[A-Z]\w+(=\d+)?|introspection\.\w+/g, code);
+  text.replace(
+    /GATEHOUSE_\w+|_meta\S+\]|http:\S*[^\s.]|~\/\.\w+|\/mcp\b|\b[a-z]+[A-Z]\w+(=\d+|\.\w+)?|introspection\.\w+/g,
+    code,
+  );
 
 const fallbackOf = ({ fallback, otherwise }) => (fallback && !otherwise ? code(fallback) : prose(otherwise));
 

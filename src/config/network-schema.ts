@@ -63,13 +63,15 @@ export const deployment = {
       readRedisUrl,
       "Write a redis:// or rediss:// URL, or redis+sentinel://HOST:PORT,HOST:PORT/NAME, with any special character in its password percent-encoded.",
     ).optional(),
-    "Share quotas, notifications and the ledger between replicas through this Redis or Valkey.",
+    "Share the ledger, change notifications and requestsPerMinute between replicas through this Redis or Valkey.",
     { flag: "<url>" },
   ),
   drainDelay: setting(duration("0").prefault("0s"), "How long new calls are still served after SIGTERM.", {
     flag: "<time>",
   }),
 
-  adminPort: setting(count(0, 65535).optional(), "Serve metrics and the status page on this port.", { flag: "<port>" }),
+  adminPort: setting(count(0, 65535).optional(), "Serve metrics and the owner's page on this port.", {
+    flag: "<port>",
+  }),
   adminHost: setting(listenHost.prefault("127.0.0.1"), "The address of the admin port.", { flag: "<address>" }),
 };

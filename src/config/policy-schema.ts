@@ -56,11 +56,11 @@ export const ruleSchema = group({
     otherwise: "any",
   }),
   servers: setting(names, "The servers that the rule covers.", { otherwise: "all" }),
-  tools: setting(names, "Globs over a server's own tool names."),
+  tools: setting(names, "Globs over tool names, with or without their server's prefix."),
   hints: setting(hints.optional(), "What the tool's annotations must say.", { otherwise: "any" }),
   arguments: setting(patterns.optional(), "Globs over the values of the call's top-level arguments, by name.", {
     otherwise: "any",
   }),
-  prompts: setting(names, "Globs over a server's own prompt names."),
-  resources: setting(names, "Globs over a server's own resource URIs."),
+  prompts: setting(names, "Globs over prompt names, with or without their server's prefix."),
+  resources: setting(names, "Globs over resource URIs, as the server or the palette writes them."),
 });

@@ -13,7 +13,7 @@ const CORE_VARIABLES = {
   GATEHOUSE_SECRET_FILE: "A file that holds the secret, in place of GATEHOUSE_SECRET. A final newline is dropped.",
   GATEHOUSE_PREVIOUS_SECRET_FILE: "A file that holds the previous secret.",
   GATEHOUSE_HOME:
-    "The folder for the gateway's own files: its secret, ledger and control socket. By default ~/.gatehouse.",
+    "The folder for the gateway's own files: its configuration, secrets, ledger, logs and control socket. By default ~/.gatehouse.",
   GATEHOUSE_SENTINEL_PASSWORD:
     "The password of the sentinels that --redis-url names. The one in the URL is that of Redis.",
   GATEHOUSE_SENTINEL_PASSWORD_FILE: "A file that holds that password.",

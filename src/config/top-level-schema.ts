@@ -29,7 +29,9 @@ export const coreKeys = {
     "debug, info, warn, error or silent.",
     { flag: "<level>" },
   ),
-  noWatch: setting(toggle.prefault(false), "Reload the file on SIGHUP only, not whenever it changes.", { flag: true }),
+  noWatch: setting(toggle.prefault(false), "Reload only on gatehouse reload or SIGHUP, and not when a file changes.", {
+    flag: true,
+  }),
 };
 
 export const config = setting(text.optional(), "Read servers and settings from this JSON, TOML or YAML file.", {

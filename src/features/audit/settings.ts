@@ -12,10 +12,14 @@ const details = group({
 
 const declared = {
   keys: {
-    auditFile: setting(text.optional(), "Append a line of JSON to this file for each decision.", {
-      flag: "<file>",
-      reload: true,
-    }),
+    auditFile: setting(
+      text.optional(),
+      "Append a line of JSON to this file for each request and each of the owner's decisions.",
+      {
+        flag: "<file>",
+        reload: true,
+      },
+    ),
     audit: setting(details.optional(), "What more the audit log records.", { reload: true }),
   },
 };
