@@ -45,6 +45,8 @@ export class Health {
   readonly #failures = new Map<string, Entry & { readonly weight: number }>();
   #crashes = 0;
   #crashedAt = Number.NEGATIVE_INFINITY;
+  /** A crash after this time begins a new count. */
+  #loopEndsAt = 0;
 
   /** `changed` runs when a fault comes or goes, except for one that goes with time. */
   constructor(readonly changed: () => void) {}
@@ -72,12 +74,24 @@ export class Health {
     this.changed();
   }
 
-  crashed(description: string, stderr: readonly string[]): void {
+  /** A worker has come up. If it stays up, a crash loop is over. */
+  started(): void {
+    this.set("start", undefined);
+    this.set("capacity", undefined);
+    this.#loopEndsAt = Math.min(this.#loopEndsAt, performance.now() + LOOP_GAP_MS);
+    const loop = this.#faults.get("crashes");
+    if (loop) this.#faults.set("crashes", { ...loop, until: Math.min(loop.until, this.#loopEndsAt) });
+  }
+
+  /** The server now rests for `restMs`, and that it does not crash meanwhile shows nothing. */
+  crashed(description: string, stderr: readonly string[], restMs: number): void {
     const now = performance.now();
-    this.#crashes = now - this.#crashedAt > LOOP_GAP_MS ? 1 : this.#crashes + 1;
+    const lastsMs = restMs + LOOP_GAP_MS;
+    this.#crashes = now > this.#loopEndsAt ? 1 : this.#crashes + 1;
     this.#crashedAt = now;
+    this.#loopEndsAt = now + lastsMs;
     const problem = `keeps crashing (${this.#crashes} times)`;
-    if (this.#crashes > 1) this.set("crashes", { problem, cause: `It ${description}.`, stderr }, LOOP_GAP_MS);
+    if (this.#crashes > 1) this.set("crashes", { problem, cause: `It ${description}.`, stderr }, lastsMs);
   }
 
   answered({ method }: Call, reply: Reply): void {

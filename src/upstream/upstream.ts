@@ -27,7 +27,7 @@ export interface Upstream {
   /** Whether it waits for its turn to start, so that a call would start it at once. */
   readonly queued: boolean;
   /**
-   * A server that has long failed to start rests between attempts, so it may have been mended unnoticed.
+   * A server that has long failed to start, or to stay up, rests between attempts, so it may have been mended unnoticed.
    * This is how long the attempt that a call or `retry` brings about is worth waiting for, and otherwise 0.
    */
   readonly retryPatienceMs: number;

@@ -72,12 +72,12 @@ export class Scheduler {
 
   get retryPatienceMs(): number {
     const { fault, backoffUntil, retryAt } = this.supervisor.common;
-    if (retryAt === backoffUntil || fault?.needsOwner || this.state !== "failing") return 0;
+    if (retryAt === backoffUntil || fault?.needsOwner || this.state === "ready" || this.state === "dormant") return 0;
     const now = performance.now();
     return backoffUntil > now ? 0 : Math.max(0, (this.#attempt?.startedAt ?? now) + RETRY_WAIT_MS - now);
   }
 
-  /** Ends the rest of a server that cannot start. Its back-off still holds. */
+  /** Ends the rest of a server that has long failed. Its back-off still holds. */
   retry(): void {
     if (this.retryPatienceMs > 0 && !this.#attempt) this.#grow(this.supervisor.common, false);
   }
@@ -175,7 +175,7 @@ export class Scheduler {
     this.supervisor.retireAll();
     for (const group of [this.supervisor.common, ...this.#groups.values()]) {
       group.fault = undefined;
-      group.failures = group.backoffUntil = 0;
+      group.failures = group.backoffUntil = group.retryAt = 0;
     }
   }
 

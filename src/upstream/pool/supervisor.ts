@@ -187,10 +187,9 @@ export class Supervisor {
     if (this.profile && kind(this.profile) !== kind(profile))
       for (const other of [...this.serving.keys()]) if (other !== worker) this.retire(other);
     this.#hint = this.profile = profile;
-    this.backoffOf(group).fault = undefined;
+    this.backoffOf(group).started();
     this.#excused = false;
-    health.set("start", undefined);
-    health.set("capacity", undefined);
+    health.started();
     const { dialect, version } = profile;
     log.info({ worker: worker.id, workerPid: worker.pid, owner: worker.owner, dialect, version }, "worker ready");
     this.ready(worker);
@@ -264,9 +263,9 @@ export class Supervisor {
       pool.restarts++;
       pool.lastStderr = worker.output.lastStderr;
       pool.log.warn({ worker: worker.id, stderr: pool.lastStderr }, `a worker crashed: it ${description}`);
-      if (group) pool.health.crashed(description, pool.lastStderr);
       if (group && !(this.#neverRan(worker) && this.#failedBesideOthers(worker, group, description)))
         group.crashed(worker);
+      if (group) pool.health.crashed(description, pool.lastStderr, group.retryAt - group.backoffUntil);
     }
     pool.wake();
   }

@@ -5,7 +5,7 @@ import type { Worker } from "./worker.js";
 const CRASH_DELAY_MS = 100;
 const START_DELAY_MS = 250;
 const LONGEST_DELAY_MS = 10_000;
-/** While nobody asks for it, a server that cannot start rests for this share of the time that it has been failing. */
+/** While nobody asks for it, a server that will not run rests for this share of the time that it has been failing. */
 const REST_SHARE = 0.1;
 const LONGEST_REST_MS = 5 * 60_000;
 /** A worker that has lived this long was not part of a crash loop. */
@@ -24,6 +24,8 @@ export class WorkerGroup {
   fault: ServerFault | undefined;
   /** No worker starts before this time. */
   backoffUntil = 0;
+  /** Nor before this one, unless somebody asks for the server. */
+  retryAt = 0;
   /** Who has used it last. */
   caller: Caller | undefined;
   /** How many processes the server can run at once, as far as is known. Some hold a lock or a port. */
@@ -33,7 +35,6 @@ export class WorkerGroup {
   extraFailures = 0;
   #turn = 0;
   #failingSince = 0;
-  #restUntil = 0;
 
   constructor(readonly owner: string | undefined) {}
 
@@ -43,11 +44,6 @@ export class WorkerGroup {
 
   get ready(): boolean {
     return this.workers.some(({ available }) => available);
-  }
-
-  /** No worker starts before this time unless somebody asks for the server. */
-  get retryAt(): number {
-    return this.fault ? Math.max(this.backoffUntil, this.#restUntil) : this.backoffUntil;
   }
 
   /** The least busy worker. Ties rotate. */
@@ -64,6 +60,11 @@ export class WorkerGroup {
     }
     this.#turn = bestIndex;
     return best;
+  }
+
+  started(): void {
+    this.fault = undefined;
+    this.retryAt = this.backoffUntil;
   }
 
   /** With no `fault`, calls wait for the next attempt. */
@@ -89,24 +90,27 @@ export class WorkerGroup {
   forgetExtraFailures(): void {
     if (this.extraFailures === 0) return;
     this.capacity = Number.POSITIVE_INFINITY;
-    this.extraFailures = this.backoffUntil = 0;
+    this.extraFailures = this.backoffUntil = this.retryAt = 0;
     this.fault = undefined;
   }
 
   /** A worker that had done some work is replaced at once; one that had not may be in a loop. */
   crashed(worker: Worker): void {
-    if (worker.proven || performance.now() - worker.lastUsedAt > STABLE_MS) this.failures = this.backoffUntil = 0;
+    const now = performance.now();
+    if (this.failures === 0) this.#failingSince = now;
+    if (worker.proven || now - worker.lastUsedAt > STABLE_MS) this.failures = this.backoffUntil = this.retryAt = 0;
     else this.#backOff(CRASH_DELAY_MS * 2 ** this.failures++, LONGEST_DELAY_MS);
   }
 
   #setFault(fault: ServerFault | undefined): void {
-    const now = performance.now();
-    if (!this.fault) this.#failingSince = now;
+    if (!this.fault) this.#failingSince = performance.now();
     this.fault = fault;
-    this.#restUntil = now + Math.min((now - this.#failingSince) * REST_SHARE, LONGEST_REST_MS);
   }
 
   #backOff(delayMs: number, longestMs: number): void {
-    this.backoffUntil = performance.now() + Math.min(delayMs, longestMs);
+    const now = performance.now();
+    const restMs = Math.min((now - this.#failingSince) * REST_SHARE, LONGEST_REST_MS);
+    this.backoffUntil = now + Math.min(delayMs, longestMs);
+    this.retryAt = Math.max(this.backoffUntil, now + restMs);
   }
 }
