@@ -111,7 +111,7 @@ test("a signature for one request approves no other, and the owner denies both",
     return route.continue(signed ? { url: route.request().url().replace(/\w+$/, id) } : {});
   });
   await tap(card("first"), "Approve once");
-  await shows("#toast button", "does not hold");
+  await shows("#toast button", "is not valid");
   await page.unrouteAll();
 
   await tap(card("first"), "Deny");
