@@ -66,6 +66,8 @@ export function restartCommand(): Command {
       const [home, manager] = [homeOf(process.env), managerFor(process.platform)];
       if (!existsSync(recordFile(home)) || !(await manager.isInstalled()))
         throw new SetupError(`no service is installed for ${home}. Install it with: gatehouse up`);
+      // An empty folder is soon tidied away, and no manager starts a service without its folder.
+      makeFolder(workingFolder(home));
       await report(await startAndWait(home, () => stopWith(manager, home, () => manager.restart())));
     });
 }
@@ -130,11 +132,15 @@ async function stopWith(manager: Manager, home: string, step: () => Promise<void
   await step();
 }
 
+function workingFolder(home: string): string {
+  return join(home, "empty");
+}
+
 function serviceOf({ node, main, env }: ServiceRecord, { home, drainDelayMs, limits }: Settings): Service {
   return {
     command: [node, main, "up", "--supervised", home],
     env: Object.fromEntries(Object.entries(env).filter(([name]) => /^(PATH$|NODE_|SSL_CERT_)/.test(name))),
-    cwd: join(home, "empty"),
+    cwd: workingFolder(home),
     stopSeconds: Math.ceil((drainDelayMs + limits.drainTimeoutMs) / 1000) + STOP_MARGIN_S,
   };
 }

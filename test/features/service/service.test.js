@@ -1,5 +1,5 @@
 // With a stand-in for the service manager. test/system/systemd.test.js has a real one.
-import { cpSync, existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { cpSync, existsSync, readdirSync, readFileSync, rmdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import {
@@ -51,6 +51,7 @@ describe.skipIf(process.platform === "win32")("the service", () => {
     await user.server.reached("hold");
     expect(readdirSync(user.server.starts()[0].cwd)).toEqual([]);
 
+    rmdirSync(join(user.home, "empty"));
     const restarting = user.run(["restart"]);
     await expect
       .poll(() => readFileSync(join(user.home, "logs/gatehouse.jsonl"), "utf8"), { timeout: 30_000 })
