@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import { parseObject } from "../json/parse-object.js";
-import { SetupError } from "../protocol/errors.js";
+import { messageOf, SetupError } from "../protocol/errors.js";
 import { filesOf } from "./home-logs.js";
 
 export type Entry = Readonly<Record<string, unknown>>;
@@ -23,27 +23,42 @@ export class LogReader {
   }
 
   async *read(): AsyncIterable<Entry> {
-    for (const path of filesOf(this.path)) {
-      const file = await open(path).catch(unlessMissing);
-      if (!file) continue;
-      const { ino, size } = await file.stat({ bigint: true });
-      const known = this.#positions.get(ino) ?? 0;
-      // The system may have given a dropped file's inode to a new one.
-      const start = known > size ? 0 : known;
-      const lines = await wholeLines(file, start, Number(size)).finally(() => file.close());
-      this.#positions.set(ino, start + lines.length);
-      // A line that a crash or a full disk has torn is passed over.
-      for (const line of lines.toString().split("\n")) yield* [parseObject(line) ?? []].flat();
+    try {
+      for (const path of filesOf(this.path)) {
+        const file = await open(path).catch(unlessMissing);
+        if (file) yield* this.#readFile(file);
+      }
+    } catch (error) {
+      throw new SetupError(`the log ${this.path} cannot be read (${messageOf(error)}).`);
     }
+  }
+
+  /** In pieces, since a file that is not rotated may be larger than a string can be. */
+  async *#readFile(file: FileHandle): AsyncIterable<Entry> {
+    const { ino, size } = await file.stat({ bigint: true });
+    const known = this.#positions.get(ino) ?? 0;
+    // The system may have given a dropped file's inode to a new one.
+    let position = known > size ? 0 : known;
+    let unended: Buffer[] = [];
+    for await (const piece of file.createReadStream({ start: position }) as AsyncIterable<Buffer>) {
+      const end = piece.lastIndexOf("\n") + 1;
+      if (end === 0) {
+        unended.push(piece);
+        continue;
+      }
+      const lines = Buffer.concat([...unended, piece.subarray(0, end)]);
+      unended = [piece.subarray(end)];
+      position += lines.length;
+      // A line that a crash or a full disk has torn is passed over.
+      yield* lines
+        .toString()
+        .split("\n")
+        .flatMap<Entry>((line) => parseObject(line) ?? []);
+    }
+    this.#positions.set(ino, position);
   }
 }
 
-async function wholeLines(file: FileHandle, start: number, end: number): Promise<Buffer> {
-  const { buffer } = await file.read({ buffer: Buffer.alloc(end - start), position: start });
-  return buffer.subarray(0, buffer.lastIndexOf("\n") + 1);
-}
-
 function unlessMissing(error: NodeJS.ErrnoException): undefined {
-  if (error.code === "ENOENT") return undefined;
-  throw new SetupError(`the log cannot be read (${error.message}).`);
+  if (error.code !== "ENOENT") throw error;
 }

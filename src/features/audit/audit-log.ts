@@ -114,7 +114,8 @@ export class AuditLog implements RefusalWriter {
 
   #append(line: string): void {
     this.#named?.append(line);
-    this.#inHome?.append(line);
+    // The settings may name the home's own file.
+    if (this.#inHome?.path !== this.#named?.path) this.#inHome?.append(line);
   }
 
   readonly #onLost = (entries: string[], cause: string): void =>

@@ -1,4 +1,4 @@
-import { appendFileSync, readFileSync } from "node:fs";
+import { appendFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { fixture, runGatehouse, startGateway, tempDir, writeConfig } from "../../support/index.js";
@@ -52,4 +52,24 @@ test("the home's audit log keeps arguments on request, and is kept beside one th
   await again.stop();
   expect(readFileSync(join(gateway.home, "logs/audit.jsonl"), "utf8")).toMatch(/first.*second/s);
   expect(JSON.parse((await runGatehouse(["history", "--json", "--audit-file", named])).stdout)).toHaveLength(1);
+});
+
+test("a call is listed once when the settings name the home's own audit log", async () => {
+  const home = tempDir();
+  mkdirSync(join(home, "logs"));
+  writeConfig({ mcpServers: { notes: fixture() }, auditFile: "logs/audit.jsonl" }, join(home, "config.json"));
+  const gateway = await startGateway({ home });
+  await (await gateway.client()).call("notes__echo", { text: "once" });
+  await gateway.stop();
+  expect(JSON.parse((await runGatehouse(["history", "--json"], { home })).stdout)).toHaveLength(1);
+});
+
+test("history reads a long file with long lines whole, and says so when it is given a folder", async () => {
+  const folder = tempDir();
+  const subjects = Array.from({ length: 2000 }, (_, index) => `${index}${"é".repeat(index === 900 ? 100_000 : 50)}`);
+  const lines = subjects.map((subject) => `${JSON.stringify({ event: "request", method: "tools/call", subject })}\n`);
+  writeFileSync(join(folder, "audit.jsonl"), lines.join(""));
+  const history = (path) => runGatehouse(["history", "--json", "--audit-file", path]);
+  expect(JSON.parse((await history(join(folder, "audit.jsonl"))).stdout).map((row) => row.subject)).toEqual(subjects);
+  expect(await history(folder)).toMatchObject({ code: 2, stderr: expect.stringContaining("cannot be read") });
 });
