@@ -13,7 +13,7 @@ import type { ActionContext, ActionTable } from "./actions.js";
 import { mintOwnerToken } from "./admin-token.js";
 
 export const TOKEN_HOURS = 12;
-export const TOKEN_MS = TOKEN_HOURS * 3_600_000;
+const TOKEN_MS = TOKEN_HOURS * 3_600_000;
 
 type Giver = ActionContext & { readonly actions: ActionTable; readonly log: Log };
 

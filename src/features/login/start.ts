@@ -3,6 +3,7 @@ import { isLoopback } from "../../config/addresses.js";
 import type { Extension } from "../../host/extension.js";
 import type { Host } from "../../host/host.js";
 import { ownCommand } from "../../owner/terminal.js";
+import { namesOf } from "../../owner/tokens.js";
 import { permits } from "../../platform/paths.js";
 import { messageOf, printable, SetupError } from "../../protocol/errors.js";
 import { INVITATION_MINUTES, type LoginActions, loginActions } from "./actions.js";
@@ -42,9 +43,7 @@ function endpointOf({ settings, http: { endpoints }, address }: Host, named: str
   const alias = address.aliases.find((base) => `${spelt}/`.startsWith(`${base}/`));
   const resource = alias ? address.url + spelt.slice(alias.length) : spelt;
   if (resource === address.url || resource === new URL(address.url).origin) return endpoints.find(undefined);
-  const { mergesServers, servers } = settings();
-  const names = mergesServers ? servers.map(({ name }) => name) : [];
-  return [undefined, ...names].map((name) => endpoints.find(name)).find(({ url }) => url === resource);
+  return [undefined, ...namesOf(settings())].map((name) => endpoints.find(name)).find(({ url }) => url === resource);
 }
 
 async function howToSignIn({ gateway, address, actions }: Host): Promise<string> {
