@@ -140,6 +140,8 @@ test("import, up and invite give a real client its tools, through a crash, a res
     code: 2,
     stderr: expect.stringContaining("config.json"),
   });
+  await expectTools();
+  await machine.attempt("systemctl", "--user", "restart", "gatehouse");
   await eventually(async () => expect(await machine.property("ActiveState")).toBe("failed"), 30_000, 250);
   expect(await machine.property("NRestarts")).toBe("0");
 

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { Command, Option } from "commander";
 import { addSettingFlags, givenFlags } from "../../config/flags.js";
 import { configFileOf, type Sources } from "../../config/layers.js";
+import { loadSettings } from "../../config/load-settings.js";
 import { homeOf } from "../../config/located.js";
 import type { Settings } from "../../config/settings.js";
 import type { Cli } from "../../host/host.js";
@@ -14,7 +15,7 @@ import { messageOf, SetupError } from "../../protocol/errors.js";
 import { workerEnvironment } from "../../upstream/stdio/environment.js";
 import { launchd } from "./launchd.js";
 import type { Manager, Service } from "./manager.js";
-import { recordFile, recordOf, type ServiceRecord, saveRecord } from "./record.js";
+import { readRecord, recordFile, recordOf, type ServiceRecord, saveRecord } from "./record.js";
 import { drain, type ServiceGateway, serviceGateway, startAndWait } from "./running.js";
 import { withGivenSettings, withServiceDefaults } from "./saved-settings.js";
 import { scheduledTask } from "./scheduled-task.js";
@@ -59,13 +60,15 @@ export function downCommand(): Command {
     });
 }
 
-export function restartCommand(): Command {
+export function restartCommand({ schema }: Cli): Command {
   return new Command("restart")
     .description("let running calls finish, and start the service again")
     .action(async () => {
       const [home, manager] = [homeOf(process.env), managerFor(process.platform)];
       if (!existsSync(recordFile(home)) || !(await manager.isInstalled()))
         throw new SetupError(`no service is installed for ${home}. Install it with: gatehouse up`);
+      // A mistake in the file must not stop a gateway that works.
+      loadSettings({ schema, flags: {}, env: workerEnvironment(readRecord(home).env) });
       // An empty folder is soon tidied away, and no manager starts a service without its folder.
       makeFolder(workingFolder(home));
       await report(await startAndWait(home, () => stopWith(manager, home, () => manager.restart())));
@@ -73,7 +76,7 @@ export function restartCommand(): Command {
 }
 
 async function up(sources: Sources): Promise<void> {
-  const { schema, flags, env } = sources;
+  const { schema, env } = sources;
   const [home, manager] = [homeOf(env), managerFor(process.platform)];
   const record = recordOf(env, configFileOf(sources));
   await manager.probe().catch((error: unknown) => {
@@ -92,7 +95,7 @@ async function up(sources: Sources): Promise<void> {
 
   let defaults: string[] = [];
   const { settings, notices } = await editor.save((text) => {
-    const result = withServiceDefaults(withGivenSettings(text, sources), flags, schema);
+    const result = withServiceDefaults(withGivenSettings(text, sources), sources);
     defaults = result.notices;
     return result.text;
   });

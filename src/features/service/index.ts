@@ -7,7 +7,7 @@ export const service: Feature = {
   commands: {
     up: async (cli) => (await import("./commands.js")).upCommand(cli),
     down: async () => (await import("./commands.js")).downCommand(),
-    restart: async () => (await import("./commands.js")).restartCommand(),
+    restart: async (cli) => (await import("./commands.js")).restartCommand(cli),
   },
   enabled: ({ isService }) => isService === true,
   start: async (host) => (await import("./running.js")).start(host),

@@ -4,7 +4,6 @@ import { Diagnostics } from "../../config/diagnostics.js";
 import { editJson } from "../../config/json-edit.js";
 import { readLayers, type Sources } from "../../config/layers.js";
 import { absolutePath, mapText } from "../../config/located.js";
-import type { Schema } from "../../config/schema.js";
 import { asWritten, Substitution } from "../../config/substitution.js";
 import { usageOf } from "../../config/values.js";
 
@@ -51,15 +50,13 @@ function oppositeOf(key: string): string {
 }
 
 /** Turns the login on wherever nothing else lets clients in, and detaches long calls behind a new tunnel. */
-export function withServiceDefaults(
-  text: string,
-  flags: Sources["flags"],
-  schema: Schema,
-): { text: string; notices: string[] } {
+export function withServiceDefaults(text: string, sources: Sources): { text: string; notices: string[] } {
+  const { schema } = sources;
+  const given = Object.fromEntries(givenTo(sources));
   const saved = parse(text);
   const hasOther = saved.issuer !== undefined || saved.noAuth === true || saved.auth === false;
-  if ("login" in schema.file && !flags.login) text = editJson(text, ["login"], hasOther ? undefined : true);
-  if (!("detachAfter" in schema.file && flags.tunnel) || saved.detachAfter !== undefined) return { text, notices: [] };
+  if ("login" in schema.file && !given.login) text = editJson(text, ["login"], hasOther ? undefined : true);
+  if (!("detachAfter" in schema.file && given.tunnel) || saved.detachAfter !== undefined) return { text, notices: [] };
   const notice = `It now has "detachAfter": "${DETACH_AFTER}", so an agent collects a longer call's result with get_result, and does not time out.`;
   return { text: editJson(text, ["detachAfter"], DETACH_AFTER), notices: [notice] };
 }
