@@ -65,7 +65,9 @@ export function cloudflareDriver(settings: Settings, env: NodeJS.ProcessEnv): Dr
   };
 }
 
-function requireFit({ publicUrl, advertiseUrl, port, legacySse }: Settings, named: boolean): void {
+// `legacySse` belongs to another feature, which a build may leave out.
+function requireFit(settings: Settings & { legacySse?: boolean }, named: boolean): void {
+  const { publicUrl, advertiseUrl, port, legacySse } = settings;
   if (!named && publicUrl)
     throw new SetupError(
       "a quick tunnel gets its URL from Cloudflare. Remove --public-url, or set TUNNEL_TOKEN for a named tunnel.",
