@@ -17,8 +17,8 @@ import { Sealer } from "../../src/secrets/seal.ts";
 import { loadSecrets } from "../../src/secrets/secret.ts";
 import { MemoryStore } from "../../src/storage/memory-store.ts";
 import { Health } from "../../src/upstream/health.ts";
-import { load } from "../core/config/load.js";
 import { onCleanUp } from "./cleanup.js";
+import { load } from "./config-files.js";
 import { Feed } from "./feed.js";
 
 const plain = (object) => decode(object.toJson());

@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { beforeAll, expect, test } from "vitest";
-import { codeFor } from "../features/login/setup.js";
 import { fixture, onCleanUp } from "../support/index.js";
+import { codeFor } from "../support/invitations.js";
 import { OAuthClient, startLoginGateway, statusWith } from "../support/login.js";
 import { launchChromium } from "./programs.js";
 

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { expectSignedOut, refusal } from "../features/login/setup.js";
 import { fixture, startReplicas } from "../support/index.js";
+import { expectSignedOut, refusal } from "../support/invitations.js";
 import { invite, OAuthClient, statusWith } from "../support/login.js";
 import { eventually, run, startRedis } from "./programs.js";
 

@@ -1,7 +1,7 @@
 import { beforeAll, expect, test } from "vitest";
 import { desktopLogin, SDKS } from "../core/security/desktop-login.js";
-import { claimsOf, codeFor } from "../features/login/setup.js";
 import { ERAS, fixture, officialClient, runGatehouse } from "../support/index.js";
+import { claimsOf, codeFor } from "../support/invitations.js";
 import { openConsent, startLoginGateway } from "../support/login.js";
 
 let gateway;

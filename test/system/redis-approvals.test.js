@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { ask, DENIED, decide, fateOf, NO_WAIT, openRequests, PENDING } from "../features/approvals/setup.js";
 import { ADMIN_FLAGS, scrape } from "../support/admin.js";
+import { ask, DENIED, decide, fateOf, NO_WAIT, openRequests, PENDING } from "../support/approvals.js";
 import { ALL_QUESTIONS, answerTo, fixture, startReplicas } from "../support/index.js";
 import { eventually, run, startRedis } from "./programs.js";
 

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { fateOf, NO_WAIT } from "../features/approvals/setup.js";
 import { Phone, pairingLink } from "../features/devices/phone.js";
+import { fateOf, NO_WAIT } from "../support/approvals.js";
 import { fixture, startGateway, startReplicas } from "../support/index.js";
 import { eventually, startRedis } from "./programs.js";
 

@@ -4,7 +4,7 @@ import { Ajv } from "ajv";
 import { parse } from "jsonc-parser";
 import { expect, test } from "vitest";
 import { jsonSchema } from "../../../scripts/generate/json-schema.mjs";
-import { load, oneServer } from "../../core/config/load.js";
+import { load, oneServer } from "../../support/config-files.js";
 import { read } from "../project/files.js";
 
 const V1 = fileURLToPath(new URL("../../fixtures/formats/config-v1.jsonc", import.meta.url));

@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { Sealer } from "../../../src/secrets/seal.ts";
 import { Secrets } from "../../../src/secrets/secret.ts";
-import { authenticatorForTest } from "../../core/auth/setup.js";
+import { authenticatorForTest } from "../../unit/auth/setup.js";
 
 const fixture = (name) => new URL(`../../fixtures/formats/${name}`, import.meta.url);
 const read = (name) => JSON.parse(readFileSync(fixture(name), "utf8"));

@@ -1,5 +1,5 @@
-import { codeFor } from "../../features/login/setup.js";
 import { get } from "../../support/index.js";
+import { codeFor } from "../../support/invitations.js";
 import { OAuthClient, register } from "../../support/login.js";
 
 /** Ways to get each status of the login's operations. `without` is a gateway that has no login. */

@@ -8,7 +8,7 @@ import { shiftedClock } from "../../support/clock.js";
 import { fixture, onCleanUp, runGatehouse, startGateway, tempDir } from "../../support/index.js";
 import { startIssuer } from "../../support/issuer.js";
 import { openLedger } from "../../support/ledger.js";
-import { mint, seconds, takeClock } from "./setup.js";
+import { mint, seconds, takeClock } from "../../unit/auth/setup.js";
 
 const config = () => ({ mcpServers: { a: fixture("modern") } });
 const run = ({ home, secret }, args, options) => runGatehouse(args, { home, secret, ...options });

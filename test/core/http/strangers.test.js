@@ -4,6 +4,7 @@ import { expect, test } from "vitest";
 import { behindProxies, behindTunnel } from "../../../src/http/caller-address.ts";
 import { Connections } from "../../../src/http/connections.ts";
 import { Observers } from "../../../src/protocol/observers.ts";
+import { refusal } from "../../support/config-files.js";
 import {
   ALL_QUESTIONS,
   answerTo,
@@ -14,7 +15,6 @@ import {
   projectPath,
   startGateway,
 } from "../../support/index.js";
-import { refusal } from "../config/load.js";
 import { untilAsked } from "../eras/pairings.js";
 import { startAudited, verdict } from "../security/setup.js";
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { ask, decide } from "../../features/approvals/setup.js";
+import { ask, decide } from "../../support/approvals.js";
 import { startCollector } from "../../support/collector.js";
 import { fixture, startGateway } from "../../support/index.js";
 

@@ -1,8 +1,8 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test, vi } from "vitest";
+import { contentsOf, DENIED, decide, fateOf, NO_WAIT, openRequests, owner, PENDING } from "../../support/approvals.js";
 import { fixture, newSecret, onCleanUp, runGatehouse, serverArgs, startGateway, tempDir } from "../../support/index.js";
-import { contentsOf, DENIED, decide, fateOf, NO_WAIT, openRequests, owner, PENDING } from "./setup.js";
 
 const FLAGS = ["--ask", "all", "--workers", "1", ...NO_WAIT];
 /** Sends these very bytes as the arguments. */

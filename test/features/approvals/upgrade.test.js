@@ -1,8 +1,8 @@
 import { cpSync } from "node:fs";
 import { expect, test } from "vitest";
+import { owner } from "../../support/approvals.js";
 import { shiftedClock } from "../../support/clock.js";
 import { fixture, projectPath, startGateway, tempDir } from "../../support/index.js";
-import { owner } from "./setup.js";
 
 // Release 0.2 wrote this ledger. Ann has two sign-ins and Cat two tokens. Dan's approval is for one call.
 const SAMPLE = projectPath("test/fixtures/formats/home-0.2-approvals");

@@ -1,8 +1,8 @@
 import { beforeAll, describe, expect, test } from "vitest";
 import { reload, startAudited } from "../../core/security/setup.js";
 import { ADMIN_FLAGS, scrape } from "../../support/admin.js";
+import { ask, DENIED, decide, fateOf, owner, PENDING } from "../../support/approvals.js";
 import { ALL_QUESTIONS, answerTo, ERAS, fixture, startGateway } from "../../support/index.js";
-import { ask, DENIED, decide, fateOf, owner, PENDING } from "./setup.js";
 
 const ASK_ALL = ["--ask", "all", "--workers", "1"];
 

@@ -2,10 +2,10 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { ADMIN_FLAGS, adminGet, ownerToken } from "../../support/admin.js";
+import { contentsOf, fateOf, NO_WAIT, openRequests, PENDING } from "../../support/approvals.js";
 import { fixture, followJsonLines, get, openHttp, runGatehouse, startGateway, tempDir } from "../../support/index.js";
 import { ledgerFile } from "../../support/ledger.js";
 import { startReceiver } from "../../support/receiver.js";
-import { contentsOf, fateOf, NO_WAIT, openRequests, PENDING } from "../approvals/setup.js";
 import { Phone, pairingLink } from "./phone.js";
 
 const PUBLIC_URL = "https://desk.example/team";

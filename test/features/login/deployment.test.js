@@ -11,8 +11,8 @@ import {
   startGateway,
   tempDir,
 } from "../../support/index.js";
+import { claimsOf, codeFor, refusal } from "../../support/invitations.js";
 import { invite, OAuthClient, startLoginGateway, statusWith } from "../../support/login.js";
-import { claimsOf, codeFor, refusal } from "./setup.js";
 
 const config = () => ({ mcpServers: { one: { ...fixture(), lazy: true } } });
 

@@ -4,8 +4,8 @@ import { createServer } from "node:https";
 import { beforeAll, expect, test } from "vitest";
 import { isPublicAddress } from "../../../src/config/ip-ranges.ts";
 import { fixture, onCleanUp, projectPath } from "../../support/index.js";
+import { codeFor } from "../../support/invitations.js";
 import { OAuthClient, REDIRECT_URI, startLoginGateway, statusWith } from "../../support/login.js";
-import { codeFor } from "./setup.js";
 
 const CERT = projectPath("test/fixtures/tls/localhost-cert.pem");
 const KEY = projectPath("test/fixtures/tls/localhost-key.pem");

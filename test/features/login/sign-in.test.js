@@ -2,6 +2,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { fixture, get, runGatehouse, sendHttp } from "../../support/index.js";
+import { claimsOf, codeFor, expectSignedOut, refusal } from "../../support/invitations.js";
 import {
   invite,
   OAuthClient,
@@ -11,7 +12,6 @@ import {
   startLoginGateway,
   statusWith,
 } from "../../support/login.js";
-import { claimsOf, codeFor, expectSignedOut, refusal } from "./setup.js";
 
 let gateway;
 let client;

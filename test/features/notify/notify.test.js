@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
+import { NO_WAIT } from "../../support/approvals.js";
 import { fixture, runGatehouse, startGateway } from "../../support/index.js";
 import { invite, OAuthClient, startLoginGateway } from "../../support/login.js";
 import { startReceiver } from "../../support/receiver.js";
 import { standInEngine } from "../../support/tunnel.js";
-import { NO_WAIT } from "../approvals/setup.js";
 
 const verdictOf = async (gateway) => JSON.parse((await runGatehouse(["status", "--json"], gateway)).stdout).verdict;
 

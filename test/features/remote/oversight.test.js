@@ -1,6 +1,6 @@
 import { beforeAll, expect, test, vi } from "vitest";
+import { decide, fateOf, NO_WAIT, openRequests, PENDING } from "../../support/approvals.js";
 import { ERAS, runGatehouse } from "../../support/index.js";
-import { decide, fateOf, NO_WAIT, openRequests, PENDING } from "../approvals/setup.js";
 import { gatewayFor, reasonOf, remoteServer, textOf } from "./setup.js";
 
 const remotes = {};

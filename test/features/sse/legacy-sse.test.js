@@ -3,8 +3,8 @@ import { SSEClientTransport } from "@modelcontextprotocol/sdk/client/sse.js";
 import { ElicitRequestSchema, ResourceUpdatedNotificationSchema } from "@modelcontextprotocol/sdk/types.js";
 import { decodeJwt } from "jose";
 import { beforeAll, describe, expect, test } from "vitest";
-import { refusal } from "../../core/config/load.js";
 import { reload, startAudited, verdict } from "../../core/security/setup.js";
+import { refusal } from "../../support/config-files.js";
 import {
   answerTo,
   fixture,
