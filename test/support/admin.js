@@ -12,7 +12,8 @@ export async function adminToken({ secret, home }, ...flags) {
 }
 
 /** The same with no process to start. */
-export const adminTokenOf = ({ secret }) => mintOwnerToken(new Secrets(secret), "admin", 3_600_000, true).token;
+export const adminTokenOf = ({ secret }, ttlMs = 3_600_000) =>
+  mintOwnerToken(new Secrets(secret), "admin", ttlMs, true).token;
 
 export async function ownerToken({ secret, home }) {
   const { stdout, stderr, code } = await runGatehouse(["token", "--owner"], { secret, home });

@@ -3,18 +3,15 @@ import { cpSync, lstatSync, readdirSync, readFileSync, writeFileSync } from "nod
 import { join } from "node:path";
 import { decodeJwt } from "jose";
 import { beforeAll, describe, expect, test } from "vitest";
-import { mintToken } from "../../../src/auth/issuers/embedded-issuer.ts";
-import { Sealer } from "../../../src/secrets/seal.ts";
-import { loadSecrets, Secrets } from "../../../src/secrets/secret.ts";
 import { ADMIN_FLAGS, adminGet } from "../../support/admin.js";
+import { forgeToken, sealerOf } from "../../support/forgery.js";
 import { fixture, newSecret, runGatehouse, serverArgs, startGateway, tempDir } from "../../support/index.js";
 import { invite, OAuthClient, startLoginGateway, statusWith } from "../../support/login.js";
 
 const publicUrl = "https://gateway.example";
 const options = () => ({ config: { mcpServers: { a: fixture("modern") } }, publicUrl });
 const status = async (gateway, token) => statusWith(gateway, { access_token: await token });
-const mint = (secrets, more) =>
-  mintToken(secrets, { subject: "ann", scopes: [], ttlMs: 60_000, audience: `${publicUrl}/mcp`, ...more });
+const mint = (source, more) => forgeToken(source, { audience: `${publicUrl}/mcp`, ...more });
 const tokenFrom = async (home, ...flags) =>
   (await runGatehouse(["token", "--public-url", publicUrl, ...flags], { home })).stdout.trim();
 
@@ -34,7 +31,7 @@ describe("with the home's own secret", () => {
     const own = await tokenFrom(gateway.home, "--subject", "ann");
     const forged = [
       tokenFrom(copyOf(gateway), "--subject", "ann"),
-      mint(loadSecrets({ home: gateway.home }), { id: decodeJwt(own).jti }),
+      mint({ home: gateway.home }, { id: decodeJwt(own).jti }),
     ];
     expect(await Promise.all([...forged, own].map((token) => status(gateway, token)))).toEqual([401, 401, 200]);
   });
@@ -54,15 +51,14 @@ describe("with the home's own secret", () => {
     const client = await OAuthClient.register(gateway);
     const invitation = await invite(gateway, "--subject", "ann");
     const code = await client.authorize(invitation);
-    const secrets = loadSecrets({ home: gateway.home });
-    const sealer = new Sealer(secrets, "sign-in");
+    const sealer = sealerOf({ home: gateway.home }, "sign-in");
     const reseal = (kind, text, changes) =>
       sealer.seal({ ...sealer.open(text, [kind, publicUrl]), ...changes }, [kind, publicUrl], 60_000);
     expect((await client.exchange(reseal("code", code))).status).toBe(400);
     const first = (await client.exchange(code)).json;
     const tokens = (await client.refresh((await client.refresh(first)).json)).json;
 
-    const access = await mint(secrets, { claims: { sid: decodeJwt(tokens.access_token).sid } });
+    const access = await mint({ home: gateway.home }, { claims: { sid: decodeJwt(tokens.access_token).sid } });
     const outdated = reseal("refresh", tokens.refresh_token, { generation: 1, family: "guessed" });
     for (const refresh_token of [reseal("refresh", tokens.refresh_token), outdated])
       expect((await client.refresh({ refresh_token })).status).toBe(400);
@@ -88,7 +84,7 @@ test.each([
   const old = JSON.parse(readFileSync(join(home, "secret.json"), "utf8")).secret;
   const gateway = await startGateway({ ...options(), home, ...given(old) });
   const statuses = await Promise.all(
-    [recorded, mint(new Secrets(old)), mint(new Secrets(gateway.secret))].map((token) => status(gateway, token)),
+    [recorded, mint({ secret: old }), mint({ secret: gateway.secret })].map((token) => status(gateway, token)),
   );
   expect(statuses).toEqual([200, 401, gateway.secret === old ? 401 : 200]);
 });
@@ -102,7 +98,7 @@ test("a secret's file counts as kept in the home if it lies there", async () => 
     secret: null,
     env: { GATEHOUSE_SECRET_FILE: join(home, "key") },
   });
-  expect(await status(gateway, mint(new Secrets(secret)))).toBe(401);
+  expect(await status(gateway, mint({ secret }))).toBe(401);
 });
 
 test("a replica does not start with a secret that its home holds", async () => {

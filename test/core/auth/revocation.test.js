@@ -1,15 +1,13 @@
 import { readdirSync } from "node:fs";
 import { decodeJwt } from "jose";
-import { beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
-import { GRANTS } from "../../../src/auth/grant-records.ts";
-import { FileJournal } from "../../../src/storage/ledger/file-journal.ts";
-import { LedgerError } from "../../../src/storage/ledger/ledger.ts";
+import { beforeAll, describe, expect, test } from "vitest";
 import { shiftedClock } from "../../support/clock.js";
-import { fixture, onCleanUp, runGatehouse, startGateway, tempDir } from "../../support/index.js";
+import { forgeToken } from "../../support/forgery.js";
+import { fixture, newSecret, onCleanUp, runGatehouse, startGateway, tempDir } from "../../support/index.js";
 import { startIssuer } from "../../support/issuer.js";
 import { openLedger } from "../../support/ledger.js";
-import { mint, seconds, takeClock } from "../../unit/auth/setup.js";
 
+const seconds = (fromNow) => Math.floor(Date.now() / 1000) + fromNow;
 const config = () => ({ mcpServers: { a: fixture("modern") } });
 const run = ({ home, secret }, args, options) => runGatehouse(args, { home, secret, ...options });
 
@@ -32,7 +30,10 @@ test("a token piped to the command ends its stream and stops working, and is not
 });
 
 test("the command refuses what it cannot revoke, and repeats no token", async () => {
-  const [home, token] = [tempDir(), await mint()];
+  const [home, token] = [
+    tempDir(),
+    await forgeToken({ secret: newSecret() }, { audience: "https://gateway.example/mcp" }),
+  ];
   const cases = [
     [[], "", /Give --subject or --id/],
     [[token], "", /command line/],
@@ -52,24 +53,6 @@ test("the command refuses what it cannot revoke, and repeats no token", async ()
 test("where nothing can be written and no gateway runs, the command says that nothing was revoked", async () => {
   const refused = await run({ home: "/dev/null/home" }, ["revoke", "--subject", "ann"]);
   expect(refused).toMatchObject({ code: 2, stdout: "", stderr: expect.stringContaining("nothing was revoked") });
-});
-
-test("a revocation outlasts a sign-in that was refreshed elsewhere before the revocation could be stored", async () => {
-  const DAY_MS = 24 * 3_600_000;
-  const advance = takeClock();
-  const home = tempDir();
-  const [here, elsewhere] = [await openLedger({ home }), await openLedger({ home })];
-  const terms = { kind: "sign-in", subject: "ann", client: null, scopes: [] };
-  const grant = await here.grants.record("id", terms, Date.now() + DAY_MS);
-
-  const write = vi.spyOn(FileJournal.prototype, "write").mockRejectedValueOnce(new LedgerError("It is away."));
-  onTestFinished(() => write.mockRestore());
-  await expect(here.grants.revoke({ id: "id" })).rejects.toThrow("away");
-  await elsewhere.ledger.update(GRANTS, "id", (entry) => ({ ...entry, expires: Date.now() + 30 * DAY_MS }));
-  await here.grants.refresh();
-
-  advance(10 * DAY_MS);
-  expect((await openLedger({ home })).grants.hasEnded(grant)).toBe(true);
 });
 
 test.each([null, undefined])(

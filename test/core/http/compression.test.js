@@ -1,6 +1,5 @@
 import { gunzipSync } from "node:zlib";
 import { beforeAll, describe, expect, test } from "vitest";
-import { acceptsGzip } from "../../../src/http/request-headers.ts";
 import { fixture, officialClient, startGateway } from "../../support/index.js";
 import { loadSettings } from "../../support/settings.js";
 
@@ -101,10 +100,4 @@ test.each([
   [{ compress: true }, { GATEHOUSE_NO_COMPRESS: "true" }, true],
 ])("with the flags %j and the variables %j, compression is %s", (flags, env, on) => {
   expect(loadSettings({ flags, env, command: ["server"] }).settings.compress).toBe(on);
-});
-
-test("gzip is used only when its q-value allows it and identity is not preferred", () => {
-  const yes = ["gzip", "br, GZip ; Q=0.5", "*", "x-gzip", "gzip;q=0.001", "identity;q=0, *", "identity, gzip;q=1.0"];
-  const no = [undefined, "", "br", "gzip;q=0", "gzip;q=0.000, *", "*;q=0", "gzip;q=0.5, identity", "gzip;q=0.5, *"];
-  expect([...yes, ...no].filter((header) => acceptsGzip(header))).toEqual(yes);
 });

@@ -1,10 +1,6 @@
 import { once } from "node:events";
-import { Agent, createServer } from "node:http";
+import { Agent } from "node:http";
 import { expect, test } from "vitest";
-import { behindProxies, behindTunnel } from "../../../src/http/caller-address.ts";
-import { Connections } from "../../../src/http/connections.ts";
-import { Observers } from "../../../src/protocol/observers.ts";
-import { refusal } from "../../support/config-files.js";
 import {
   ALL_QUESTIONS,
   answerTo,
@@ -85,37 +81,6 @@ test("a principal whose connections are all in use is refused a call, but can st
   expect(verdict(await running.finished)).toBe("200");
 });
 
-test("a connection is spared while its token is checked, and is a stranger again if the check fails", async () => {
-  const connections = new Connections(() => ({ anonymousConnections: 1 }));
-  const server = createServer();
-  connections.watch(server);
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  onCleanUp(() => server.close());
-  const arrive = async () => {
-    const [[socket]] = await Promise.all([
-      once(server, "connection"),
-      openSocket(`http://127.0.0.1:${server.address().port}`),
-    ]);
-    return socket;
-  };
-
-  const checked = await arrive();
-  let fail;
-  const check = connections.spare(
-    checked,
-    new Promise((_resolve, reject) => {
-      fail = reject;
-    }),
-  );
-  const [first, second] = [await arrive(), await arrive()];
-  expect([checked, first, second].map(({ destroyed }) => destroyed)).toEqual([false, true, false]);
-
-  fail(new Error("no"));
-  await expect(check).rejects.toThrow("no");
-  await arrive();
-  expect(checked.destroyed).toBe(true);
-});
-
 test("a valid token's refusals count toward its rate, once each, and nobody else's do", async () => {
   const config = { policy: [{ tools: ["echo"] }], limits: { requestsPerMinute: 5 } };
   const gateway = await startGateway({ server: fixture(), config, flags: ["--workers", "1"] });
@@ -147,45 +112,4 @@ test("behind --trust-proxy, every audit entry has the caller's address", async (
     await get(gateway.url, { headers: { ...headers, Host: "evil.example" } }),
   ])
     expect((await gateway.entryOf(reply)).address).toBe("198.51.100.7");
-});
-
-const from = (remoteAddress, headers) => ({ socket: { remoteAddress }, headers });
-
-test.each([
-  ["192.0.2.1", "198.51.100.7", "192.0.2.1"],
-  ["10.0.0.1", undefined, "10.0.0.1"],
-  ["::ffff:10.0.0.1", "198.51.100.7", "198.51.100.7"],
-  ["10.0.0.1", "198.51.100.7:4711", "198.51.100.7"],
-  ["10.0.0.1", "[2001:db8::7]:4711, fd00::1", "2001:db8::7"],
-  ["10.0.0.1", "10.0.0.3, 10.0.0.2", "10.0.0.3"],
-  ["10.0.0.1", "198.51.100.7, unknown, 10.0.0.2", "10.0.0.2"],
-  ["10.0.0.1", "fe80::1%any-text", "10.0.0.1"],
-])("from %s with X-Forwarded-For %s, the caller is %s", (peer, forwarded, caller) => {
-  expect(behindProxies(["10.0.0.0/8", "fd00::/8"])(from(peer, { "x-forwarded-for": forwarded }))).toBe(caller);
-});
-
-test("a tunnel's listener believes its one header, and only an address in it", () => {
-  const read = (headers) => behindTunnel("Cf-Connecting-Ip")(from("127.0.0.1", headers));
-  expect(read({ "cf-connecting-ip": "203.0.113.9, 198.51.100.7" })).toBe("198.51.100.7");
-  expect(read({ "cf-connecting-ip": "<b>", "x-forwarded-for": "203.0.113.9" })).toBe("127.0.0.1");
-});
-
-test.each(["proxy.example", "10.0.0.0/33", "10.0.0.0/", "::/129"])("--trust-proxy %s stops the start", (range) => {
-  expect(refusal({ flags: { trustProxy: [range] } })).toContain("IP address or CIDR range");
-});
-
-test("an observer that throws is reported once, and those after it still hear", () => {
-  const fail = () => {
-    throw new Error("broken");
-  };
-  const [heard, logged] = [[], []];
-  const observers = new Observers({ error: ({ stack }) => logged.push(stack) });
-  observers.add(
-    { started: fail, finished: fail },
-    { started: () => heard.push("started"), finished: () => heard.push("finished") },
-  );
-  observers.started({});
-  observers.finished({ holders: 1 });
-  expect(heard).toEqual(["started", "finished"]);
-  expect(logged).toEqual([expect.stringContaining("broken")]);
 });

@@ -1,6 +1,4 @@
 import { beforeAll, describe, expect, test } from "vitest";
-import { mintOwnerToken } from "../../../src/owner/admin-token.ts";
-import { Secrets } from "../../../src/secrets/secret.ts";
 import { ADMIN_FLAGS, adminGet, adminToken, adminTokenOf, scrape } from "../../support/admin.js";
 import { fixture, newSecret, runGatehouse, serverArgs, startGateway } from "../../support/index.js";
 
@@ -44,7 +42,7 @@ describe("with a palette", () => {
       await gateway.token({ scopes: ["admin"] }),
       (await gateway.client("legacy", { server: "a" })).sessionId,
       adminTokenOf({ secret: newSecret() }),
-      mintOwnerToken(new Secrets(gateway.secret), "admin", -1, true).token,
+      adminTokenOf(gateway, -1),
       token.slice(0, -2),
     ];
     for (const path of DATA) {

@@ -1,8 +1,7 @@
 import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test, vi } from "vitest";
-import { mintToken } from "../../../src/auth/issuers/embedded-issuer.ts";
-import { Secrets } from "../../../src/secrets/secret.ts";
+import { forgeToken } from "../../support/forgery.js";
 import {
   fixture,
   isAlive,
@@ -116,12 +115,7 @@ describe("a running gateway", () => {
   });
 
   test("logs the subject of an expired token, but not one that it could not verify", async () => {
-    const forged = await mintToken(new Secrets(newSecret()), {
-      subject: "forged",
-      scopes: [],
-      ttlMs: -60_000,
-      audience: "a",
-    });
+    const forged = await forgeToken({ secret: newSecret() }, { subject: "forged", ttlMs: -60_000, audience: "a" });
     await outcomeOf(gateway, forged);
     await outcomeOf(gateway, await gateway.token({ subject: "late", ttlMs: -60_000 }));
     await gateway.log.waitFor({ subject: "late", reason: "token_expired" });

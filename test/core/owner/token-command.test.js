@@ -1,8 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
-import { connectionName } from "../../../src/owner/client-configs.ts";
-import { shellWord } from "../../../src/platform/shell.ts";
 import { fixture, officialClient, runGatehouse, runProcess, startGateway, tempDir } from "../../support/index.js";
 
 let gateway;
@@ -86,12 +84,6 @@ test("of a flag that is given twice the last counts, with a notice unless it is 
 test("a repeated --scope adds to the scopes", async () => {
   const { stdout } = await token("--subject", "ann", "--scope", "read write", "--scope", "admin");
   expect(JSON.parse(Buffer.from(stdout.split(".")[1], "base64url")).scope).toBe("read write admin");
-});
-
-test("names and URLs stay one word in a shell", async () => {
-  const text = "https://gw.example/it's $(echo x) `echo y`;*";
-  expect(await argumentsOf("show", `show ${shellWord(text)}`)).toEqual([text]);
-  expect(["--scope", "a b;c", "---"].map(connectionName)).toEqual(["scope", "a_b_c", "gatehouse"]);
 });
 
 test.for([

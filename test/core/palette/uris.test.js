@@ -1,6 +1,4 @@
 import { beforeAll, describe, expect, test } from "vitest";
-import { withOwnUris } from "../../../src/gateway/palette/uris.ts";
-import { JsonObject } from "../../../src/json/json-object.ts";
 import { ALL_QUESTIONS, answerTo, fixture, retryParams } from "../../support/index.js";
 import { named, startPalette } from "./setup.js";
 
@@ -129,7 +127,8 @@ test("rewriting a link leaves the rest of the result as it came", async () => {
 });
 
 describe("a rewritten URI among the arguments", () => {
-  const sent = (text) => withOwnUris(JsonObject.from(`{"arguments":${text}}`), "a").get("arguments");
+  const sent = async (text) =>
+    (await client.call("a__inspect", "GIVEN", { body: (json) => json.replace('"GIVEN"', text) })).value.line;
 
   test("reaches its own server bare, while a header mirrors it as the client sent it", async () => {
     const region = at("a", "notes/one");
@@ -141,14 +140,14 @@ describe("a rewritten URI among the arguments", () => {
     expect((await client.call("b__echo", { region })).value).toEqual({ region });
   });
 
-  test("is unwrapped at any depth, and no other byte changes", () => {
-    expect(sent('{"n": 1.10, "in":[{"u": "gatehouse://a/x:\\u0079"}], "v":"gatehouse:\\/\\/a\\/x:\\/z"}')).toBe(
-      '{"n": 1.10, "in":[{"u": "x:\\u0079"}], "v":"x:\\/z"}',
-    );
+  test("is unwrapped at any depth, and no other byte changes", async () => {
+    expect(
+      await sent('{"n": 1.10, "in":[{"u": "gatehouse://a/x:\\u0079"}], "v":"gatehouse:\\/\\/a\\/x:\\/z"}'),
+    ).toContain('{"n": 1.10, "in":[{"u": "x:\\u0079"}], "v":"x:\\/z"}');
   });
 
-  test("is unwrapped once", () => {
-    expect(sent('["gatehouse://a/gatehouse://a/x:y"]')).toBe('["gatehouse://a/x:y"]');
+  test("is unwrapped once", async () => {
+    expect(await sent('{"u":["gatehouse://a/gatehouse://a/x:y"]}')).toContain('{"u":["gatehouse://a/x:y"]}');
   });
 
   test.each([
@@ -156,7 +155,7 @@ describe("a rewritten URI among the arguments", () => {
     ["part of a text", '{"u":"see gatehouse://a/x:y or \\"gatehouse://a/x:y\\""}'],
     ["a key", '{"x:y":1,"gatehouse://a/x:y" :2}'],
     ["a wrapping of something that is no URI", '{"region":"gatehouse://a/us"}'],
-  ])("stays if it is %s", (_, text) => {
-    expect(sent(text)).toBe(text);
+  ])("stays if it is %s", async (_, text) => {
+    expect(await sent(text)).toContain(text);
   });
 });

@@ -1,8 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { text as readText } from "node:stream/consumers";
 import { afterEach, beforeAll, describe, expect, test } from "vitest";
-import { Sealer } from "../../../src/secrets/seal.ts";
-import { Secrets } from "../../../src/secrets/secret.ts";
+import { sealerOf } from "../../support/forgery.js";
 import { fixture, newSecret, sendHttp, startGateway, WITH_TASKS } from "../../support/index.js";
 import { askAndHold, askOn, replicaOf } from "./questions.js";
 import { forward, onCall, startRelay } from "./relay.js";
@@ -106,7 +105,7 @@ describe("a call through the hop", () => {
 describe("the hop's route", () => {
   const knock = (replica) => ({ step: "knock", replica, nonce: randomUUID() });
   const seal = (ticket, { secret = holder.secret, purpose = "hop", binding = ["ticket"], ttlMs = 30_000 } = {}) =>
-    new Sealer(new Secrets(secret), purpose).seal(ticket, binding, ttlMs);
+    sealerOf({ secret }, purpose).seal(ticket, binding, ttlMs);
   const statusOf = async (ticket) => (await postHop({ headers: { "gatehouse-hop": ticket } })).status;
 
   test("takes only a fresh ticket that was sealed as one, with this deployment's secret", async () => {

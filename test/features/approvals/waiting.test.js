@@ -135,8 +135,8 @@ test("an approval for a server frees its caller's waiting calls, and beats no de
 test("a token that runs out during the wait takes its request with it", async () => {
   const server = fixture("modern");
   const gateway = await startGateway({ server, flags: ASK_ALL });
-  const { CLOCK_SKEW_MS } = await import("../../../src/auth/tokens/verified-token.ts");
-  const token = await gateway.token({ ttlMs: 3000 - CLOCK_SKEW_MS });
+  // A token is accepted for 30 s past its expiry, since clocks differ.
+  const token = await gateway.token({ ttlMs: 3000 - 30_000 });
   const client = await gateway.client("modern", { token });
   const { id, reply } = await ask(gateway, () => client.call("echo"));
   await expect.poll(async () => (await client.request("tools/list")).status, { timeout: 30_000 }).toBe(401);

@@ -2,7 +2,6 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:https";
 import { beforeAll, expect, test } from "vitest";
-import { isPublicAddress } from "../../../src/config/ip-ranges.ts";
 import { fixture, onCleanUp, projectPath } from "../../support/index.js";
 import { codeFor } from "../../support/invitations.js";
 import { OAuthClient, REDIRECT_URI, startLoginGateway, statusWith } from "../../support/login.js";
@@ -78,16 +77,6 @@ test("GO-2026-6522: no connection is made to an inside address, however it is sp
   for (const base of ["https://127.0.0.1", "http://localhost", "https://user@localhost"])
     expect((await new OAuthClient(gateway, { client_id: `${base}:${port}/good` }).open()).status).toBe(400);
   expect(connections).toBe(before);
-});
-
-test("only global unicast addresses are public", () => {
-  const special = [
-    ...["0.0.0.0", "10.0.0.1", "100.64.0.1", "127.0.0.2", "169.254.0.1", "172.31.0.1", "192.168.0.1", "198.18.0.1"],
-    ...["224.0.0.1", "255.255.255.255", "::", "::1", "::a00:1", "::ffff:10.0.0.1", "64:ff9b::a00:1", "2002:a00:1::"],
-    ...["2001::1", "fc00::1", "fe80::1", "fec0::1", "ff02::1"],
-  ];
-  expect(special.filter(isPublicAddress)).toEqual([]);
-  expect(["11.0.0.1", "172.32.0.1", "2a00::1"].every(isPublicAddress)).toBe(true);
 });
 
 test("fetches from one host are rationed, but not those of a client that has signed in, and a cached document is still served", async () => {

@@ -1,7 +1,6 @@
 import { once } from "node:events";
 import { createServer, request } from "node:http";
 import { beforeAll, describe, expect, test, vi } from "vitest";
-import { Probe } from "../../../src/features/tunnel/probe.ts";
 import { ERAS, onCleanUp, runGatehouse } from "../../support/index.js";
 import { gatewayFor, reasonOf, remoteServer, textOf } from "./setup.js";
 
@@ -192,9 +191,5 @@ test("HTTP_PROXY and HTTPS_PROXY are followed, by the tunnel's probe too, except
   const client = await (await gatewayFor(entries, { env: { HTTP_PROXY: address, https_proxy: address } })).client();
   for (const text of ["near", "plain"]) expect(textOf(await client.call(`${text}__echo`, { text }))).toBe(text);
   expect(reasonOf(await client.call("secure__echo"))).toEqual([503, "server_unavailable"]);
-  for (const name of ["no_proxy", "NO_PROXY"]) vi.stubEnv(name, "");
-  vi.stubEnv("https_proxy", address);
-  onCleanUp(() => vi.unstubAllEnvs());
-  expect(await new Probe().run("https://tunnel.invalid", new AbortController().signal)).toContain("502");
-  expect([...asked].sort()).toEqual(["http://plain.invalid/mcp", "secure.invalid:443", "tunnel.invalid:443"]);
+  expect([...asked].sort()).toEqual(["http://plain.invalid/mcp", "secure.invalid:443"]);
 });

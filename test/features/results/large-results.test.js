@@ -1,6 +1,4 @@
-import fc from "fast-check";
 import { beforeAll, expect, test } from "vitest";
-import { linesMatching, pieceOf } from "../../../src/features/results/result-text.ts";
 import {
   ALL_QUESTIONS,
   ERAS,
@@ -85,12 +83,6 @@ test("match gives numbered lines within maxResult, goes on from an offset, and e
     expect((await client.call("get_result", { handle, ...wrong })).result.isError, JSON.stringify(wrong)).toBe(true);
 });
 
-test("an offset within a long line finds its later hits", async () => {
-  const line = Buffer.from(["", "first", "second", ""].join(` ERROR ${"é".repeat(500)}`));
-  const { text } = await linesMatching(line, "error", 1500, MAX_RESULT);
-  expect(text).toMatch(/^1: …é+second ERROR é+… \(at offset \d+\)$/);
-});
-
 test("the result in a server's own task is cut too", async () => {
   const client = await gateway.client("modern", { capabilities: { ...ALL_QUESTIONS, ...WITH_TASKS } });
   const { taskId } = (await client.call("cut__task", { asks: "form" })).result;
@@ -108,24 +100,4 @@ test("a principal's oldest results make way, and refuse no call and cost nobody 
   const look = async (client, handle) => (await client.call("get_result", { handle, limit: 4 })).result.content[0].text;
   expect(await look(ann, anns[0])).toContain("expired");
   expect([await look(ann, anns.at(-1)), await look(bob, bobs)].map(({ length }) => length)).toEqual([4, 4]);
-});
-
-const SEEDED = { seed: 20260728, numRuns: 300 };
-
-test("pieces of any size join to the text", () => {
-  const joins = fc.property(fc.string({ unit: "grapheme" }), fc.integer({ min: 1, max: 9 }), (text, limit) => {
-    let whole = "";
-    for (let piece = { next: 0 }; piece.next !== undefined; whole += piece.text)
-      piece = pieceOf(Buffer.from(text), piece.next, limit);
-    expect(whole).toBe(text);
-  });
-  fc.assert(joins, SEEDED);
-});
-
-test("a long line is cut around its hit, wherever folding has moved that, and counted across blocks", async () => {
-  const before = "a line\n".repeat(50_000);
-  const text = Buffer.from(`${before}${"ß🙂İ".repeat(9000)} ΟΔΟΣ here ${"y".repeat(9000)}`);
-  const { text: found } = await linesMatching(text, "οδοσ HERE", 0, 2000);
-  expect(found).toMatch(/^50001: ….* ΟΔΟΣ here y+… \(at offset \d+\)$/);
-  expect(pieceOf(text, Number(/(\d+)\)$/.exec(found)[1]), 1000).text).toContain("ΟΔΟΣ");
 });

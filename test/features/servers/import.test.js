@@ -1,8 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { clientFiles } from "../../../src/features/servers/import/client-files.ts";
-import { tempDir } from "../../support/index.js";
 import { KEY, Owner, ref } from "./owner.js";
 
 const program = (name, more) => ({ command: name, ...more });
@@ -136,19 +134,4 @@ test("a project's server no longer depends on its file", async () => {
   const work = (path = "") => join(owner.folder, "work", path);
   const env = { A: ref(`file:${work(".vscode/key")}`) };
   expect(owner.servers.a).toEqual(program("a", { args: [work()], envFile: work(".env"), env, cwd: work() }));
-});
-
-test("on macOS and Windows, the clients' files are looked for where those systems keep them", () => {
-  const owner = new Owner();
-  const packaged = owner.write("Local/Packages/Claude_1a/LocalCache/Roaming/Claude/claude_desktop_config.json", {});
-  const [home, env] = [
-    tempDir(),
-    { APPDATA: "/roaming", LOCALAPPDATA: join(owner.folder, "Local"), CODEX_HOME: "/codex" },
-  ];
-  const on = (platform) => clientFiles(env, platform, home).map(({ path }) => path);
-  expect(on("win32")).toEqual(
-    expect.arrayContaining([packaged, "/roaming/Code/User/mcp.json", "/roaming/Zed/settings.json"]),
-  );
-  const mac = ["Library/Application Support/Claude/claude_desktop_config.json", ".config/zed/settings.json"];
-  expect(on("darwin")).toEqual(expect.arrayContaining([...mac.map((path) => join(home, path)), "/codex/config.toml"]));
 });

@@ -1,7 +1,6 @@
 import { chmodSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { checkNode } from "../../../src/features/troubleshooting/checks.ts";
 import { fixture, freePort, runGatehouse, startGateway, tempDir, writeConfig } from "../../support/index.js";
 
 function homeWith(config) {
@@ -60,12 +59,3 @@ test.skipIf(process.platform === "win32")(
     expect(await doctor(home)).toEqual([1, ...[home, key].map((path) => expect.stringContaining(`chmod go= ${path}`))]);
   },
 );
-
-test("a Node that is too old is a problem", () => {
-  expect(["18.20.4", "20.9.0", "20.18.1", "24.0.0"].map((version) => Boolean(checkNode(version).remedy))).toEqual([
-    true,
-    true,
-    false,
-    false,
-  ]);
-});

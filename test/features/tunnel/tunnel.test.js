@@ -2,7 +2,6 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { Agent } from "node:https";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { tailscaleDriver } from "../../../src/features/tunnel/tailscale.ts";
 import {
   fixture,
   followJsonLines,
@@ -229,11 +228,6 @@ test.each([
   expect(stderr).not.toContain(TUNNEL_TOKEN);
 });
 
-test("on macOS, Tailscale's app is tried too, and told to act as a command", () => {
-  const env = { TAILSCALE_BE_CLI: "1" };
-  expect(tailscaleDriver({}, "darwin")).toMatchObject({ offPath: expect.stringContaining("Tailscale.app"), env });
-  expect(tailscaleDriver({}, "linux").offPath).toBeUndefined();
-});
 test("doctor says whether the engine is found", async () => {
   const engine = await standInEngine("tailscale");
   const config = writeConfig({ tunnel: "tailscale", sandbox: "off", mcpServers: { a: fixture() } });

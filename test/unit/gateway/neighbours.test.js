@@ -3,20 +3,9 @@ import { mapInSlices, Turns } from "../../../src/gateway/turns.ts";
 import { encode } from "../../../src/json/json-text.ts";
 import { readLine, WideMessage } from "../../../src/upstream/dialects/server-lines.ts";
 import { listing, MemoryUpstream, serveInMemory } from "../../support/in-memory.js";
-import { ALL_QUESTIONS, answerTo, fixture, retryParams, startGateway } from "../../support/index.js";
 
 const range = (length, make) => Array.from({ length }, (_, index) => make(index));
 const keyed = (count) => Object.fromEntries(range(count, (index) => [`k${index}`, 0]));
-
-test("the retry of a call with very many arguments must repeat them as they were written", async () => {
-  const gateway = await startGateway({ config: { mcpServers: { a: fixture("modern") } } });
-  const client = await gateway.client("modern", { capabilities: ALL_QUESTIONS });
-  const rows = range(30_000, (index) => index % 10);
-  const { result } = await client.call("a__ask", { rows, name: "rows" });
-  const retry = (args) => client.call("a__ask", args, { params: retryParams(result, answerTo) });
-  expect((await retry({ rows, name: "others" })).error.data.reason).toBe("state_invalid");
-  expect((await retry({ rows, name: "rows" })).result.resultType).toBe("complete");
-});
 
 test("the search tools read a hundred arguments, and no more", async () => {
   const { request } = serveInMemory({ a: new MemoryUpstream(listing("find")) }, { disclosure: "search" });

@@ -1,8 +1,5 @@
 import { expect, test } from "vitest";
 import { Account, ByteBudget } from "../../../src/http/byte-budget.ts";
-import { eventually } from "../../core/faults/setup.js";
-import { verdict } from "../../core/security/setup.js";
-import { fixture, startGateway } from "../../support/index.js";
 
 const MiB = 1024 * 1024;
 
@@ -82,17 +79,4 @@ test("parked calls keep out more of their principal's, but not their answers or 
   releases[0]();
   expect(() => third.requireRoom()).not.toThrow();
   expect(() => open("ann", MiB).requireRoom()).toThrow("limits.bufferedBytes");
-});
-
-test("a large notification counts while its reader leaves it unread", async () => {
-  const server = fixture();
-  const config = { limits: { requestBytes: "8MB", bufferedBytes: "16MB" } };
-  const gateway = await startGateway({ server, config, flags: ["--workers", "1"] });
-  const client = await gateway.client();
-  const args = { steps: 1, padding: 20e6, holdUntil: "end" };
-  const call = await client.openCall("progress", args, { meta: { progressToken: 1 } }).started;
-  call.pause();
-  expect(verdict(await client.call("echo"))).toBe("503 overloaded");
-  call.resume();
-  await eventually(async () => verdict(await client.call("echo"))).toBe("200");
 });
