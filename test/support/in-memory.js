@@ -32,6 +32,7 @@ export function callerNamed(subject) {
 export class MemoryUpstream {
   state = "ready";
   separate = false;
+  retryPatienceMs = 0;
   discovery = JsonObject.of({ capabilities: CAPABILITIES, ttlMs: 0, cacheScope: "private" });
   /** Each call that has reached it. */
   calls = [];
@@ -56,6 +57,8 @@ export class MemoryUpstream {
       this.events.ready();
     };
   }
+
+  async retry() {}
 
   send(call) {
     const answer = async () => {

@@ -144,7 +144,7 @@ test("opencode's file may have no server, or only one that another file defines"
 test("Codex's keys for headers are read in a plugin's file too", () => {
   const a = { url: "https://far.example/mcp", bearer_token_env_var: "KEY", http_headers: { Region: "eu" } };
   const [{ headers }] = served({ file: { mcpServers: { a }, remoteServers: true }, env: { KEY: "k" } });
-  expect(headers).toEqual({ authorization: ["Bearer k"], region: ["eu"] });
+  expect(headers).toEqual({ Authorization: ["Bearer k"], Region: ["eu"] });
 });
 
 describe("a remote server's OAuth client", () => {
@@ -362,7 +362,7 @@ test("Goose's entries keep their digits, keys and restrictions", () => {
       excludeTools: ["w"],
       timeoutMs: 4e6,
     },
-    { url: "https://far.example/", headers: { key: ["k k"] } },
+    { url: "https://far.example/", headers: { Key: ["k k"] } },
   ]);
 });
 
