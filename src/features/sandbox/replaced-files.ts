@@ -14,7 +14,7 @@ import { lineageOf, tracePath } from "../../platform/paths.js";
 
 /** How long a watch is believed. It hears nothing of another machine's changes, and a full queue drops events. */
 const TRUST_MS = 1000;
-/** A folder with more events than this in that time is cheaper to look at, and must not keep an idle gateway awake. */
+/** With more events than this between two calls, a folder is cheaper to look at, and must not keep the gateway awake. */
 const MOST_EVENTS = 20;
 
 /**
@@ -98,13 +98,13 @@ class Folder {
   constructor(readonly path: string) {}
 
   hasChanged(): boolean {
+    this.#events = 0;
     if (!this.#doubtful) return false;
     this.#doubtful = this.#watcher === undefined;
     return this.entries.some(([path, seen]) => identityAt(path) !== seen);
   }
 
   renew(): void {
-    this.#events = 0;
     this.#doubtful = true;
     try {
       this.#watcher ??= watch(this.path, { persistent: false }, (kind) => {
