@@ -29,6 +29,7 @@ export const residentBytes = (pid) => statusBytes(pid, "VmRSS");
 export const peakResidentBytes = (pid) => statusBytes(pid, "VmHWM");
 export const descriptorCount = (pid) => readdirSync(`/proc/${pid}/fd`).length;
 export const childrenOf = (parent) => allPids().filter((pid) => stat(pid).parent === parent);
+export const descendantsOf = (parent) => childrenOf(parent).flatMap((pid) => [pid, ...descendantsOf(pid)]);
 export const pidsWithArgument = (word) => allPids().filter((pid) => read(pid, "cmdline").split("\0").includes(word));
 
 /** How often a process's threads have been put on a core, and for how long in all. */

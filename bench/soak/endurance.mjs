@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { openClient, requireEcho } from "../harness/client.mjs";
 import { planGatehouse, serverEntry } from "../harness/gatehouse.mjs";
 import { serverCommand } from "../harness/places.mjs";
-import { childrenOf, descriptorCount, pidsWithArgument } from "../harness/process-table.mjs";
+import { childrenOf, descendantsOf, descriptorCount, pidsWithArgument } from "../harness/process-table.mjs";
 import { Service } from "../harness/service.mjs";
 import { figure, table } from "../harness/tables.mjs";
 import { sendTraffic } from "./traffic.mjs";
@@ -56,10 +56,12 @@ async function holdingsAtRest(service, clients, tag) {
   for (const client of clients) await requireEcho(client);
   await sleep(SETTLE_MS);
   const { heapUsed, external } = await service.ask("memory");
+  const descendants = descendantsOf(service.pid);
+  const orphans = pidsWithArgument(tag).filter((pid) => !descendants.includes(pid));
   return {
     heap: heapUsed + external,
-    // Children take in zombies, which have no arguments; the tag takes in orphans.
-    processes: new Set([...childrenOf(service.pid), ...pidsWithArgument(tag)]).size,
+    // A worker and its sandbox count as one. Children take in zombies, which have no arguments.
+    processes: childrenOf(service.pid).length + orphans.length,
     descriptors: descriptorCount(service.pid),
     handles: await service.ask("handles"),
     timers: await service.ask("timers"),
