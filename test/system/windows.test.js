@@ -1,7 +1,7 @@
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
-import { fixture, freePort, modernClient, tempDir, writeConfig } from "../support/index.js";
+import { fixture, modernClient, tempDir, writeConfig } from "../support/index.js";
 import { OAuthClient } from "../support/login.js";
 import { eventually } from "./programs.js";
 import { batchFile, startWindows, windowsPath } from "./wine.js";
@@ -132,7 +132,8 @@ test("up waits for its task, which starts the gateway again after a crash, and d
   const owner = ownerOf(home, {
     preload: 'require("child_process").spawnSync("schtasks", ["/?"], { stdio: "ignore" })',
   });
-  const up = owner("up", "--port", await freePort());
+  // Another test could take a fixed port while the gateway is down.
+  const up = owner("up", "--port", "0");
   await Promise.race([up, eventually(() => readFileSync(join(home, "service.json")))]);
   const task = windows.start(["up", "--supervised", windowsPath(home)]);
   expect(await up).toContain("type this code");
@@ -140,7 +141,9 @@ test("up waits for its task, which starts the gateway again after a crash, and d
   const pid = async () => JSON.parse(await owner("status", "--json")).pid;
   const first = await pid();
   await windows.run(["--version"], { preload: `process.kill(${first})` });
-  await eventually(async () => expect(await pid()).not.toBe(first), 60_000, 1000);
+  await eventually(async () => expect(await pid()).not.toBe(first), 60_000, 1000).catch((cause) => {
+    throw new Error(`It did not come back:\n${readFileSync(join(home, "logs/gatehouse.jsonl"))}`, { cause });
+  });
   await owner("down");
   expect((await task.ended).code).toBe(0);
 });
