@@ -44,7 +44,7 @@ async function setUp({ mcpServers, limits, ...rest } = {}, { replicated = false,
     ...rest,
   };
   const redis = replicated ? await startRedis() : undefined;
-  const flags = ["--no-watch", ...(redis?.flags ?? [])];
+  const flags = ["--no-watch", "--isolation", "shared", ...(redis?.flags ?? [])];
   const plan = await planGatehouse({ config, flags, principals: 2, probed: true });
   const publicUrl = ["--public-url", `http://127.0.0.1:${plan.port}`];
   const service = await Service.start({ ...plan, args: [...plan.args, ...publicUrl] });
