@@ -126,6 +126,8 @@ test("import finds Claude Desktop's file, and add saves a server while a reader 
 // Wine takes the task but never runs it, so the test runs the task's command.
 test("up waits for its task, which starts the gateway again after a crash, and down ends it", {
   timeout: 180_000,
+  // Wine's own server can end with the process that is killed, and then the task is lost too.
+  retry: 1,
 }, async () => {
   const home = tempDir();
   // Under Wine the first schtasks starts a desktop, which would keep its pipes open.
