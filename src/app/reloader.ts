@@ -8,10 +8,11 @@ import type { Settings } from "../config/settings.js";
 import type { Gateway } from "../gateway/gateway.js";
 import type { Extension } from "../host/extension.js";
 import { type Action, change, query } from "../owner/actions.js";
-import { digestOf, type EditActions, type ReloadOutcome } from "../owner/config-editor.js";
+import type { EditActions, ReloadOutcome } from "../owner/config-editor.js";
 import type { Events } from "../owner/events.js";
 import { type Concern, warning } from "../owner/health.js";
 import { FileWatcher } from "../platform/file-watcher.js";
+import { sha256Hex } from "../platform/sha256.js";
 import { messageOf, quote, SetupError } from "../protocol/errors.js";
 import type { Log } from "../protocol/log.js";
 import { withTimeout } from "../protocol/with-timeout.js";
@@ -70,7 +71,7 @@ export class Reloader {
       input: DIGEST,
       run: ({ digest }) => {
         const exposure = this.#exposed();
-        const differs = exposure !== undefined && digest !== digestOf(this.#text ?? "");
+        const differs = exposure !== undefined && digest !== sha256Hex(this.#text ?? "");
         return { file: this.#running.configFile, held: differs ? heldBecause(exposure) : this.#held };
       },
     }),
@@ -167,7 +168,7 @@ export class Reloader {
   /** A caller may have written the file again since the owner's edit. */
   #editedText(digest: string): string {
     const text = this.#fileText();
-    if (digestOf(text) === digest || this.#exposed() === undefined) return text;
+    if (sha256Hex(text) === digest || this.#exposed() === undefined) return text;
     throw new SetupError("another program has changed the file at the same time.");
   }
 

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { sha256 } from "../platform/sha256.js";
 import type { Grant } from "../protocol/caller.js";
 import type { Secrets } from "../secrets/secret.js";
 import { lastingKind } from "../storage/ledger/ledger.js";
@@ -41,7 +41,7 @@ export const EARLY_TOKENS = lastingKind<string>("early-token");
 
 /** What the ledger holds in place of a credential. */
 export function hashOf(credential: string): string {
-  return createHash("sha256").update(credential).digest("base64url").slice(0, 22);
+  return sha256(credential).slice(0, 22);
 }
 
 /** Names the current secret and the previous one, and gives nothing of them away. */

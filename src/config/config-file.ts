@@ -1,10 +1,11 @@
 import { readFileSync } from "node:fs";
 import { dirname } from "node:path";
 import type { JSONScanner, Node, ParseError } from "jsonc-parser";
+import { isRecord } from "../json/parse-object.js";
 import { messageOf, SetupError } from "../protocol/errors.js";
 import type { Diagnostics, Place } from "./diagnostics.js";
 import { lazyPackage } from "./lazy-package.js";
-import { formatPath, isRecord, Located, type Origin, type Path } from "./located.js";
+import { formatPath, Located, type Origin, type Path } from "./located.js";
 
 const loadJsonc = lazyPackage<typeof import("jsonc-parser")>("jsonc-parser");
 const loadToml = lazyPackage<typeof import("smol-toml")>("smol-toml");

@@ -1,6 +1,7 @@
 import type * as z from "zod";
+import { isRecord } from "../json/parse-object.js";
 import type { Diagnostics } from "./diagnostics.js";
-import { isRecord, Located } from "./located.js";
+import { Located } from "./located.js";
 import { suggest } from "./spelling.js";
 import type { Substitution } from "./substitution.js";
 import type { Shape } from "./values.js";

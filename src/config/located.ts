@@ -1,5 +1,6 @@
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
+import { isRecord } from "../json/parse-object.js";
 import { quote } from "../protocol/errors.js";
 
 export type Path = readonly PropertyKey[];
@@ -11,10 +12,6 @@ export interface Origin {
   readonly folder: string;
   readonly file?: string;
   describe(path: Path): string;
-}
-
-export function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
 export function formatPath(path: Path): string {

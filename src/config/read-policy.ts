@@ -1,10 +1,11 @@
+import { isRecord } from "../json/parse-object.js";
 import { quote } from "../protocol/errors.js";
 import { KINDS } from "../protocol/methods.js";
 import { introspectionSchema } from "./access-schema.js";
 import { sameIssuer } from "./addresses.js";
 import type { Diagnostics } from "./diagnostics.js";
 import { type ReadContext, readFields, strictMembers } from "./fields.js";
-import { isRecord, type Located } from "./located.js";
+import type { Located } from "./located.js";
 import { lintRule } from "./policy-lint.js";
 import { ruleSchema } from "./policy-schema.js";
 import type { IntrospectionSettings, IssuerSettings, RuleSettings } from "./settings.js";

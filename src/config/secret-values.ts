@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { isRecord } from "./located.js";
+import { isRecord } from "../json/parse-object.js";
 import type { ServerSecret } from "./settings.js";
 
 // Finds the secrets that are written out in a file.

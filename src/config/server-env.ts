@@ -1,6 +1,7 @@
+import { isRecord } from "../json/parse-object.js";
 import { check, type ReadContext } from "./fields.js";
 import { lazyPackage } from "./lazy-package.js";
-import { isRecord, type Located, mapText } from "./located.js";
+import { type Located, mapText } from "./located.js";
 import { isOwnVariable, splitPair } from "./names.js";
 import { serverKeys } from "./server-schema.js";
 import type { EnvPart } from "./settings.js";

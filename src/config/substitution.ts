@@ -1,10 +1,11 @@
 import { homedir } from "node:os";
 import { basename, dirname, join, sep } from "node:path";
+import { isRecord } from "../json/parse-object.js";
 import { tracePath } from "../platform/paths.js";
 import { messageOf } from "../protocol/errors.js";
 import { readText } from "./config-file.js";
 import { type Diagnostics, isPassingFault, type Place } from "./diagnostics.js";
-import { absolutePath, homeOf, isRecord, type Located } from "./located.js";
+import { absolutePath, homeOf, type Located } from "./located.js";
 import { isOwnVariable } from "./names.js";
 import { isSecretName } from "./secret-values.js";
 import type { CallerClaim, CallerFile, EnvPart, ServerSecret } from "./settings.js";

@@ -1,4 +1,5 @@
 import { decode, type Json } from "./json-text.js";
+import { isRecord } from "./parse-object.js";
 
 type Schema = Record<string, unknown>;
 
@@ -16,7 +17,7 @@ const NUMBERS = [...BOUNDS, "exclusiveMinimum", "exclusiveMaximum", "multipleOf"
 export function isUsableSchema(text: Json): boolean {
   const root = decode(text) as Schema;
   const usable = (schema: unknown): boolean => {
-    if (!isObject(schema)) return typeof schema === "boolean";
+    if (!isRecord(schema)) return typeof schema === "boolean";
     const inner = [
       ...MAPS.flatMap((key) => Object.values(schema[key] ?? {})),
       ...[...LISTS, "items"].flatMap((key) => (key in schema ? schema[key] : [])),
@@ -39,15 +40,11 @@ function hasUsableKeywords(schema: Schema, root: Schema): boolean {
     holds(["enum"], (values) => Array.isArray(values) && values.length > 0) &&
     holds(["format"], (value) => typeof value === "string") &&
     holds(["uniqueItems"], (value) => typeof value === "boolean") &&
-    holds(MAPS, isObject) &&
+    holds(MAPS, isRecord) &&
     holds(["pattern"], isPattern) &&
     holds(["patternProperties"], (map) => Object.keys(map as Schema).every(isPattern)) &&
     holds(["$ref"], (ref) => typeof ref === "string" && resolves(ref, root))
   );
-}
-
-function isObject(value: unknown): value is Schema {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
 /** Whether JavaScript reads it with the `u` flag, as validators do. */

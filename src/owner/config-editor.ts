@@ -1,4 +1,3 @@
-import { createHash } from "node:crypto";
 import { accessSync, constants, existsSync, readFileSync, rmSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Entry } from "../config/clients/translate.js";
@@ -11,6 +10,7 @@ import { Substitution } from "../config/substitution.js";
 import { makeFolder, writeFileAtomic } from "../platform/files.js";
 import { tracePath } from "../platform/paths.js";
 import { requirePrivateHome } from "../platform/private-folder.js";
+import { sha256Hex } from "../platform/sha256.js";
 import { messageOf, SetupError } from "../protocol/errors.js";
 import type { Action } from "./actions.js";
 import { ControlClient } from "./control-client.js";
@@ -40,10 +40,6 @@ export interface Edited extends Loaded {
   readonly gateways: number;
   /** What they say of their servers, and of settings that need a restart. */
   readonly warnings: readonly string[];
-}
-
-export function digestOf(text: string): string {
-  return createHash("sha256").update(text).digest("hex");
 }
 
 /** The configuration file that the sources name, or else the home's, for the commands that change it. */
@@ -80,7 +76,7 @@ export class ConfigEditor {
   async gateways(text = this.read()): Promise<ControlClient<EditActions>[]> {
     const serving = [];
     for (const gateway of await ControlClient.all<EditActions>(this.home)) {
-      const { file, held } = await gateway.ask("configuration", { digest: digestOf(text) });
+      const { file, held } = await gateway.ask("configuration", { digest: sha256Hex(text) });
       if (file === undefined || tracePath(file).real !== tracePath(this.file).real) continue;
       if (held) throw new SetupError(`nothing was changed. ${held}.`);
       serving.push(gateway);
@@ -132,7 +128,7 @@ export class ConfigEditor {
     if (after === before) return { ...loaded, gateways, warnings: [] };
     await this.#write(saved?.startsWith(BOM) ? BOM + after : after);
     const apply = (text: string): Promise<ReloadOutcome[]> =>
-      Promise.all(gateways.map((gateway) => gateway.ask("applyEdit", { digest: digestOf(text) })));
+      Promise.all(gateways.map((gateway) => gateway.ask("applyEdit", { digest: sha256Hex(text) })));
     const outcomes = await apply(after);
     const refusal = outcomes.find(({ applied }) => !applied);
     if (!refusal) return { ...loaded, gateways, warnings: outcomes.flatMap(({ lines }) => lines) };

@@ -1,7 +1,7 @@
-import { createHash } from "node:crypto";
 import { readFile, rm } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { parseObject } from "../json/parse-object.js";
+import { sha256, sha256Hex } from "../platform/sha256.js";
 import { type Grant, identityOf } from "../protocol/caller.js";
 import { messageOf } from "../protocol/errors.js";
 import { type Draft, type Entry, type Import, LedgerError, lastingKind, perishableKind } from "./ledger/ledger.js";
@@ -61,7 +61,7 @@ export async function importFromRedis(
   const remove = (): Promise<unknown> =>
     journal.run((redis) => Promise.all([hash, `${hash}:expiries`].map((key) => redis.expire(key, OLD_HASH_SECONDS))));
   return importOf(
-    records.length > 0 ? [{ name: hash, id: sha256([...fields].sort().join()), records, remove }] : [],
+    records.length > 0 ? [{ name: hash, id: sha256Hex([...fields].sort().join()), records, remove }] : [],
     serving,
   );
 }
@@ -144,17 +144,17 @@ function grantsThatAsked(
   records: readonly OldRecord[],
 ): (Grant | null)[] {
   const { issuer, subject } = identityOf(principal);
-  const hash = (text: string): string => createHash("sha256").update(text).digest("base64url");
   if (issuer === "") return [null];
   if (issuer !== "urn:gatehouse:embedded") {
     const client = clientId ?? null;
-    return [{ id: hash(JSON.stringify([principal, client])).slice(0, 22), subject, client, issuedAt: created }];
+    return [{ id: sha256(JSON.stringify([principal, client])).slice(0, 22), subject, client, issuedAt: created }];
   }
   return records.flatMap(({ kind, key, value, expires = Infinity }) => {
     const held = Object(value);
     if (held.subject !== subject || held.created > created || expires < created || held.owner || held.pending)
       return [];
-    const fits = clientId === undefined ? kind === "token" : kind === "sign-in" && held.clientIdHash === hash(clientId);
+    const fits =
+      clientId === undefined ? kind === "token" : kind === "sign-in" && held.clientIdHash === sha256(clientId);
     return fits ? { id: key, subject, client: held.client, issuedAt: held.created, recorded: true } : [];
   });
 }
@@ -163,7 +163,7 @@ async function fileSource(file: string, read: (text: string) => OldRecord[]): Pr
   try {
     const text = new TextDecoder().decode(await readFile(file));
     const remove = (): Promise<unknown> => rm(file).then(() => rm(`${file}.lock`, { recursive: true, force: true }));
-    return { name: basename(file), id: sha256(text), records: read(text), remove };
+    return { name: basename(file), id: sha256Hex(text), records: read(text), remove };
   } catch (error) {
     // A service account's home may be /dev/null.
     if (["ENOENT", "ENOTDIR"].includes((error as NodeJS.ErrnoException).code ?? "")) return undefined;
@@ -173,7 +173,7 @@ async function fileSource(file: string, read: (text: string) => OldRecord[]): Pr
 
 function readLedger(text: string): OldRecord[] {
   const { version, id, sha256: checksum, records } = parseObject(text) ?? {};
-  if (version === 1 && Array.isArray(records) && checksum === sha256(JSON.stringify([id, records]))) return records;
+  if (version === 1 && Array.isArray(records) && checksum === sha256Hex(JSON.stringify([id, records]))) return records;
   throw new Error(`it is damaged. ${REMEDY}`);
 }
 
@@ -189,8 +189,4 @@ function readRevocations(text: string): OldRecord[] {
     if (version === 1 && !Number.isNaN(time) && records.length > 0) return records;
     throw new Error(`line ${index + 1} is damaged. Repair or remove it.`);
   });
-}
-
-function sha256(text: string): string {
-  return createHash("sha256").update(text).digest("hex");
 }

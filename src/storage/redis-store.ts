@@ -1,4 +1,5 @@
-import { createHash, randomUUID } from "node:crypto";
+import { randomUUID } from "node:crypto";
+import { sha256 } from "../platform/sha256.js";
 import type { Log } from "../protocol/log.js";
 import { MemoryStore } from "./memory-store.js";
 import type { RedisAddress } from "./redis-clients.js";
@@ -15,7 +16,7 @@ if count == 1 then redis.call("PEXPIRE", KEYS[1], ARGV[1]) end
 return {count, redis.call("PTTL", KEYS[1])}`;
 
 function digest(text: string): string {
-  return createHash("sha256").update(text).digest("base64url").slice(0, 22);
+  return sha256(text).slice(0, 22);
 }
 
 /** Shares a store through Redis or Valkey. Everything also goes to a local one, which serves while Redis is away. */

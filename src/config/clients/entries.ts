@@ -1,5 +1,6 @@
 import { basename } from "node:path";
-import { isRecord, type Located, mapText, type Origin } from "../located.js";
+import { isRecord } from "../../json/parse-object.js";
+import { type Located, mapText, type Origin } from "../located.js";
 import { asWritten } from "../substitution.js";
 import { isGeminis, pluginOf, workspaceOf } from "./places.js";
 

@@ -1,6 +1,7 @@
+import { isRecord } from "../../json/parse-object.js";
 import { KINDS } from "../../protocol/methods.js";
 import type { Diagnostics } from "../diagnostics.js";
-import { formatPath, isRecord, type Located } from "../located.js";
+import { formatPath, type Located } from "../located.js";
 import { variableOf } from "../names.js";
 import { ruleSchema } from "../policy-schema.js";
 import type { Schema } from "../schema.js";

@@ -1,6 +1,7 @@
 import * as z from "zod";
+import { isRecord } from "../../json/parse-object.js";
 import type { Diagnostics } from "../diagnostics.js";
-import { isRecord, type Located, type Path } from "../located.js";
+import type { Located, Path } from "../located.js";
 import { oneOrMore, text, toggle } from "../values.js";
 
 // What the files of MCP clients forbid. Each restriction is honoured, or else its server is not served.

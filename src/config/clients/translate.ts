@@ -1,8 +1,9 @@
 import { basename } from "node:path";
+import { isRecord } from "../../json/parse-object.js";
 import { quote } from "../../protocol/errors.js";
 import { Diagnostics } from "../diagnostics.js";
 import { check } from "../fields.js";
-import { isRecord, type Located, type Path } from "../located.js";
+import type { Located, Path } from "../located.js";
 import type { Schema } from "../schema.js";
 import { coreKeys } from "../top-level-schema.js";
 import {

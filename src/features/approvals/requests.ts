@@ -1,8 +1,9 @@
 import { createHmac, randomBytes } from "node:crypto";
 import { EventEmitter } from "node:events";
 import { serverIdentity } from "../../config/server-identity.js";
-import { argumentsDigest, digestOf } from "../../gateway/digests.js";
+import { argumentsDigest } from "../../gateway/digests.js";
 import type { ToolUse } from "../../gateway/tool-use.js";
+import { sha256 } from "../../platform/sha256.js";
 import { argumentsOf } from "../../protocol/call.js";
 import { clientIdOf } from "../../protocol/claims.js";
 import { GatewayError } from "../../protocol/errors.js";
@@ -46,8 +47,8 @@ export class Requests extends EventEmitter<RequestEvents> {
       clientId: clientIdOf(claims),
       server: backend.name,
       name,
-      serverDigest: digestOf(JSON.stringify(server)),
-      toolDigest: digestOf(JSON.stringify([...server, name])),
+      serverDigest: sha256(JSON.stringify(server)),
+      toolDigest: sha256(JSON.stringify([...server, name])),
       argumentsDigest: tooLong
         ? ""
         : createHmac("sha256", this.#key).update(principal).update(argumentsDigest(call)).digest("base64url"),

@@ -1,10 +1,11 @@
 import { randomUUID } from "node:crypto";
+import { sha256 } from "../../platform/sha256.js";
 import { Sealer } from "../../secrets/seal.js";
 import type { Client } from "./client-metadata.js";
 import type { Clients } from "./clients.js";
 import type { LoginEndpoint, LoginParts } from "./context.js";
 import { type Invitation, type Invitations, randomCharacters } from "./invitations.js";
-import { narrowScopes, OAuthError, type OAuthParams, sha256 } from "./oauth.js";
+import { narrowScopes, OAuthError, type OAuthParams } from "./oauth.js";
 import { destinationOf, matchesRedirectUri, withQuery } from "./redirect-uri.js";
 import type { SignIns } from "./sign-ins.js";
 

@@ -1,11 +1,12 @@
 import { randomBytes } from "node:crypto";
 import { unescape as percentDecoded } from "node:querystring";
+import { sha256 } from "../../platform/sha256.js";
 import { Sealer } from "../../secrets/seal.js";
 import type { Secrets } from "../../secrets/secret.js";
 import { type Ledger, lastingKind } from "../../storage/ledger/ledger.js";
 import type { ClientDocuments } from "./client-documents.js";
 import { type Client, readClientMetadata } from "./client-metadata.js";
-import { OAuthError, type OAuthParams, sha256 } from "./oauth.js";
+import { OAuthError, type OAuthParams } from "./oauth.js";
 
 export const AUTH_METHODS = ["none", "client_secret_basic", "client_secret_post"];
 export const GRANT_TYPES = ["authorization_code", "refresh_token"];

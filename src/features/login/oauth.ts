@@ -1,5 +1,3 @@
-import { createHash } from "node:crypto";
-
 const PARAMETER_CHARACTERS = 16 * 1024;
 
 const STATUSES = {
@@ -58,11 +56,6 @@ export class OAuthParams {
     if (value === undefined) throw new OAuthError("invalid_request", `The parameter ${name} is missing.`);
     return value;
   }
-}
-
-/** PKCE's S256, which also serves for a client's secret. */
-export function sha256(text: string): string {
-  return createHash("sha256").update(text).digest("base64url");
 }
 
 /** A client can only narrow. Many ask for `offline_access` alone, or for scopes that they merely read about. */

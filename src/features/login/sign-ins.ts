@@ -3,12 +3,13 @@ import { GRANTS, type GrantRecord, grantOf, hashOf, keyIdsOf } from "../../auth/
 import { EmbeddedIssuer, mintToken } from "../../auth/issuers/embedded-issuer.js";
 import { readJwt } from "../../auth/tokens/bearer.js";
 import { CLOCK_SKEW_MS } from "../../auth/tokens/verified-token.js";
+import { sha256 } from "../../platform/sha256.js";
 import { Sealer } from "../../secrets/seal.js";
 import { type Draft, type Entry, perishableKind, type RecordKind } from "../../storage/ledger/ledger.js";
 import type { Client } from "./client-metadata.js";
 import { type ClientCredentials, type Clients, GRANT_TYPES } from "./clients.js";
 import type { LoginParts } from "./context.js";
-import { narrowScopes, OAuthError, type OAuthParams, sha256 } from "./oauth.js";
+import { narrowScopes, OAuthError, type OAuthParams } from "./oauth.js";
 import { destinationOf } from "./redirect-uri.js";
 
 const CODE_LIFETIME_MS = 5 * 60_000;

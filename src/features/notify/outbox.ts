@@ -1,5 +1,5 @@
-import { createHash } from "node:crypto";
 import type { News } from "../../owner/events.js";
+import { sha256Hex } from "../../platform/sha256.js";
 import type { Store } from "../../storage/store.js";
 
 const MINUTE_MS = 60_000;
@@ -42,7 +42,7 @@ export class Outbox {
 
   async #isFirst({ id }: News): Promise<boolean> {
     if (id === undefined || !this.store.shared) return true;
-    const { count } = await this.store.count(`news/${createHash("sha256").update(id).digest("hex")}`, MINUTE_MS);
+    const { count } = await this.store.count(`news/${sha256Hex(id)}`, MINUTE_MS);
     return count === 1;
   }
 

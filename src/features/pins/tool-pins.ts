@@ -1,4 +1,3 @@
-import { createHash } from "node:crypto";
 import { LRUCache } from "lru-cache";
 import { serverIdentity } from "../../config/server-identity.js";
 import type { ServerSettings } from "../../config/settings.js";
@@ -11,6 +10,7 @@ import { canonical } from "../../json/canonical-json.js";
 import type { JsonObject } from "../../json/json-object.js";
 import { isLarger } from "../../json/json-scanner.js";
 import { arrayOf, BYTES, type Json, toText } from "../../json/json-text.js";
+import { sha256Hex } from "../../platform/sha256.js";
 import { excerpt, GatewayError, quote, SetupError } from "../../protocol/errors.js";
 import type { Log } from "../../protocol/log.js";
 import { TOOLS } from "../../protocol/methods.js";
@@ -133,7 +133,7 @@ export class ToolPins implements Guard {
     const changes = [...(this.#withheld.get(key)?.values() ?? [])]
       .map((pin) => ({ ...pin, pinned: pinned.get(pin.name) }))
       .sort((a, b) => (a.name < b.name ? -1 : 1));
-    return { changes, digest: sha256(changes.map((pin) => this.#digestOf(pin)).join()).slice(0, 32) };
+    return { changes, digest: sha256Hex(changes.map((pin) => this.#digestOf(pin)).join()).slice(0, 32) };
   }
 
   /** Pins what is withheld, and gives the tools' names. */
@@ -161,7 +161,7 @@ export class ToolPins implements Guard {
   #keyOf({ settings }: PinnedServer): string {
     let key = this.#keys.get(settings);
     if (key === undefined) {
-      key = this.mergesServers ? `server:${settings.name}` : `command:${sha256(serverIdentity(settings))}`;
+      key = this.mergesServers ? `server:${settings.name}` : `command:${sha256Hex(serverIdentity(settings))}`;
       this.#keys.set(settings, key);
     }
     return key;
@@ -215,7 +215,7 @@ export class ToolPins implements Guard {
 
   #digestOf({ name, definition }: Pin): string {
     const text = `[${JSON.stringify(name)},${definition}]`;
-    const digest = this.#digests.get(text) ?? sha256(spellingOf(Buffer.from(text).toString(BYTES) as Json));
+    const digest = this.#digests.get(text) ?? sha256Hex(spellingOf(Buffer.from(text).toString(BYTES) as Json));
     this.#digests.set(text, digest);
     return digest;
   }
@@ -232,8 +232,4 @@ function spellingOf(text: Json): string {
 
 function sizeOf({ name, definition }: Pin): number {
   return name.length + definition.length;
-}
-
-function sha256(text: string): string {
-  return createHash("sha256").update(text).digest("hex");
 }

@@ -1,7 +1,7 @@
-import { createHash } from "node:crypto";
 import type { ServerSettings } from "../../config/settings.js";
 import { JsonObject } from "../../json/json-object.js";
 import { arrayOf, type Json } from "../../json/json-text.js";
+import { sha256Hex } from "../../platform/sha256.js";
 import type { Call } from "../../protocol/call.js";
 import { type Caller, NOBODY } from "../../protocol/caller.js";
 import { GatewayError, quote } from "../../protocol/errors.js";
@@ -65,7 +65,7 @@ export class RemoteConnector implements Connector {
     } else this.#credentials = headers;
     this.personal = this.#credentials.personal;
     this.identity = remote;
-    this.anywhere = createHash("sha256").update(remote.url).digest("hex").slice(0, 16);
+    this.anywhere = sha256Hex(remote.url).slice(0, 16);
     this.#endpoint = new RemoteEndpoint(remote.url, () => host.limits(), shared.budget);
   }
 

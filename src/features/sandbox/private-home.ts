@@ -1,14 +1,14 @@
-import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { cp, lstat, mkdtemp, realpath, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { ServerSettings } from "../../config/settings.js";
 import { makeFolder } from "../../platform/files.js";
+import { sha256Hex } from "../../platform/sha256.js";
 import { messageOf } from "../../protocol/errors.js";
 import { StartError } from "../../upstream/connector.js";
 import type { Sandbox } from "./read-settings.js";
 
-const digest = (text: string): string => createHash("sha256").update(text).digest("hex").slice(0, 32);
+const digest = (text: string): string => sha256Hex(text).slice(0, 32);
 
 /**
  * The lasting home of a server with lists, for one principal or for all. It lies in the gateway's home, which every

@@ -1,9 +1,9 @@
 import * as z from "zod";
 import type { FeatureSettings } from "../../config/feature-settings.js";
 import { readFields } from "../../config/fields.js";
-import { isRecord } from "../../config/located.js";
 import { nearest } from "../../config/spelling.js";
 import { choice, group, oneOrMore, setting, text, toggle } from "../../config/values.js";
+import { isRecord } from "../../json/parse-object.js";
 import { readSandbox, type Sandbox, sandboxOf } from "./read-settings.js";
 
 const MODES = ["off", "minimal"] as const;

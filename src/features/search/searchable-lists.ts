@@ -1,11 +1,11 @@
 import { LRUCache } from "lru-cache";
 import type MiniSearch from "minisearch";
 import { lazyPackage } from "../../config/lazy-package.js";
-import { digestOf } from "../../gateway/digests.js";
 import { allPages, type Item, type Pages } from "../../gateway/pages.js";
 import { isVisibleToModel } from "../../gateway/palette/apps.js";
 import { inOwnTurn, mapInSlices } from "../../gateway/turns.js";
 import type { View } from "../../gateway/view.js";
+import { sha256 } from "../../platform/sha256.js";
 import type { Call } from "../../protocol/call.js";
 import type { Caller } from "../../protocol/caller.js";
 import { Meta } from "../../protocol/meta-keys.js";
@@ -113,7 +113,7 @@ export class SearchableLists {
     if (known && found !== undefined) return { list: known, found };
 
     const pages = await allPages({ ...call, indirect: true }, TOOLS, (page) => view.list(page, TOOLS));
-    const digest = digestOf(pages.results.map((page) => page.toJson()).join());
+    const digest = sha256(pages.results.map((page) => page.toJson()).join());
     const list = this.#byDigest.get(digest) ?? new SearchableList(pages, call.caller.principal);
     this.#byDigest.set(digest, list);
     if (list.unavailable === undefined) this.#seen.set(call.caller, { view, digest, versions, at: performance.now() });

@@ -1,8 +1,9 @@
-import { createHash, randomUUID } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import { constants, type FSWatcher, type Stats, watch } from "node:fs";
 import { type FileHandle, lchown, link, open, rm, stat, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { makeFolder, renameFile } from "../../platform/files.js";
+import { sha256Hex } from "../../platform/sha256.js";
 import { messageOf } from "../../protocol/errors.js";
 import { type Changes, type Journal, LEDGER_VERSION, LedgerError, type News, type Row } from "./journal.js";
 
@@ -278,7 +279,7 @@ function parse(bytes: Buffer): { lines: (Line & { bytes: number })[]; length: nu
 
 /** One changed character in a revoked id would leave the line valid JSON, and the token good again. */
 function checksumOf(json: string): string {
-  return createHash("sha256").update(json).digest("hex").slice(0, 16);
+  return sha256Hex(json).slice(0, 16);
 }
 
 function stampOf(stats: Stats | undefined): string {

@@ -1,6 +1,6 @@
-import { createHash } from "node:crypto";
 import { JsonObject } from "../../json/json-object.js";
 import { encode } from "../../json/json-text.js";
+import { sha256Hex } from "../../platform/sha256.js";
 import type { Call } from "../../protocol/call.js";
 import { NOBODY, subjectOf } from "../../protocol/caller.js";
 import { KINDS, TOOLS } from "../../protocol/methods.js";
@@ -26,7 +26,7 @@ export function isNexus(serverInfo: JsonObject): boolean {
 /** NEXUS keeps memory and approvals for each agent. The prefix keeps a caller from passing for a local one. */
 export function agentName(principal: string): string {
   if (principal === NOBODY.principal) return `${PRODUCT.name}/gateway`;
-  const digest = createHash("sha256").update(principal).digest("hex").slice(0, 20);
+  const digest = sha256Hex(principal).slice(0, 20);
   return `${PRODUCT.name}/${subjectOf(principal)
     .replace(/[^\w.@-]+/g, "-")
     .slice(0, 40)}-${digest}`;

@@ -1,8 +1,9 @@
 import { readText } from "../../../config/config-file.js";
-import { isRecord, mapText } from "../../../config/located.js";
+import { mapText } from "../../../config/located.js";
 import { asWritten } from "../../../config/substitution.js";
 import { prefixesOf, SEPARATOR } from "../../../gateway/palette/names.js";
 import { compileGlob } from "../../../gateway/policy/glob.js";
+import { isRecord } from "../../../json/parse-object.js";
 import type { Fields } from "../entries.js";
 import { FILE_REFERENCE } from "../secret-files.js";
 import { type Found, INPUT } from "./found.js";
