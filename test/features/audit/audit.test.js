@@ -129,7 +129,8 @@ test("entries that cannot be written go to the gateway's log at any level, until
   mkdirSync(folder);
   // A silent gateway names no port, and does not say when it listens.
   const port = await freePort();
-  const flags = ["--port", port, "--no-auth", "--log-level", "silent", "--audit-file", auditFile];
+  // A sandbox that is still being set up would make the folder again, as a mount point.
+  const flags = ["--port", port, "--no-auth", "--log-level", "silent", "--sandbox", "off", "--audit-file", auditFile];
   const args = [projectPath("dist/cli/main.js"), ...flags, ...serverArgs(fixture())];
   const gateway = startProcess(process.execPath, args, { env: { GATEHOUSE_HOME: tempDir() } });
   await vi.waitFor(() => get(`http://127.0.0.1:${port}/healthz`), PATIENCE_MS);
