@@ -171,7 +171,11 @@ export class Policy {
 
   #hides(use: Use): boolean {
     const lists = use.kind === "tools" ? this.#toolLists.get(use.server.name) : undefined;
-    return lists !== undefined && (use.evasive || !lists.included.names(use) || lists.excluded.names(use));
+    if (lists === undefined) return false;
+    if (use.evasive || !lists.included.names(use) || lists.excluded.names(use)) return true;
+    // Clients show `admin.wipe` as `admin_wipe`, and their users write it so in the files that this list comes from.
+    const respelt = use.name.replace(/[^\w-]/g, "_");
+    return respelt !== use.name && lists.excluded.names(new Use(use.server, use.kind, respelt));
   }
 
   /** `readings` differ only in their server. */

@@ -69,3 +69,11 @@ test("a caller who may use nothing of a lazy server does not start it on its own
   for (const era of ERAS) expect(await (await own.client(era, { server: "lazy" })).list("tools")).toEqual([]);
   expect(lazy.starts()).toEqual([]);
 });
+
+test("a client's rule hides a tool that the client knows under a safer spelling", async () => {
+  const mcpServers = { db: fixture("modern", { tool: ["admin.wipe", "users/drop", "admin.list"] }) };
+  const permissions = { deny: ["mcp__db__admin_wipe", "mcp__db__users_*"] };
+  const client = await (await startGateway({ config: { mcpServers, permissions } })).client("modern", { server: "db" });
+  expect((await client.list("tools")).map(({ name }) => name)).toEqual(["admin.list"]);
+  for (const name of ["admin.wipe", "users/drop"]) expect(verdict(await client.call(name))).toBe("403 policy_denied");
+});
