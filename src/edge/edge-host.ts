@@ -16,8 +16,8 @@ export interface EdgeHost {
   readonly hop: Pick<HopSender, "here" | "answer">;
   readonly modernOnly: boolean;
   limits(): Limits;
-  /** Throws if the replica takes no new call. */
-  requireOpen(): void;
+  /** Throws if the replica takes no new call, unless `call` collects the result of an earlier one. */
+  requireOpen(call?: Call): void;
 }
 
 /** Both edges hand the core the same kind of Call. */

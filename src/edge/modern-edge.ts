@@ -36,9 +36,10 @@ export async function serveModern(host: EdgeHost, incoming: RequestContext, mess
   requireAgreement(mirrors, message, context.version);
   if (context.version !== MODERN_VERSION) throw unsupportedVersion(context.version, supportedVersions(host.modernOnly));
   requireKnownMethod(message, "modern");
-  if (!continuesEarlierCall(message)) host.requireOpen();
   if (message.method === "subscriptions/listen") return listen(host, incoming, message, context);
-  responder.reply(await host.gateway.serve(toCall(incoming, message, context)));
+  const call = toCall(incoming, message, context);
+  if (!continuesEarlierCall(message)) host.requireOpen(call);
+  responder.reply(await host.gateway.serve(call));
 }
 
 function continuesEarlierCall({ method, params }: ClientRequest): boolean {
@@ -54,6 +55,7 @@ async function listen(
   context: ClientContext,
 ): Promise<void> {
   const { responder } = incoming;
+  host.requireOpen();
   if (!responder.canStream)
     throw new GatewayError("not_acceptable", "subscriptions/listen is answered with an event stream.");
   const tagged = (holder: JsonObject): JsonObject => withMeta(holder, Meta.SUBSCRIPTION_ID, request.id);

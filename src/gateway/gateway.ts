@@ -190,6 +190,11 @@ export class Gateway {
     return backend?.upstream.holds(worker) ? async (call) => (await backend.send(call, worker)).reply : undefined;
   }
 
+  /** A replica that is stopping still takes such a call, or the result that it waits for would be lost. */
+  collects(call: Call): boolean {
+    return this.#ownToolsFor(call, this.#routes.viewOf(call.endpoint))?.collects?.(call) ?? false;
+  }
+
   ticketIn({ call, backend }: ToolUse): string | undefined {
     return this.#continuations.ticketIn(call, backend);
   }

@@ -24,6 +24,8 @@ export interface OwnTools {
   claim(name: string, call: Call, view: View): boolean;
   /** Whether a task is one of theirs, so that `run` gets the requests about it. */
   claimTask?(taskId: string): boolean;
+  /** Whether a claimed call only asks for a result that this replica holds, or is still at work on. */
+  collects?(call: Call): boolean;
   /** The call of another tool that a claimed call stands for, if it does. That one is then judged like any other. */
   unwrap?(call: Call): Call | undefined;
   run(call: Call, view: View): Promise<Reply>;

@@ -7,6 +7,7 @@ import type { Limits } from "../config/settings.js";
 import { Edge } from "../edge/edge.js";
 import type { Gateway } from "../gateway/gateway.js";
 import { countRefusals } from "../gateway/quotas.js";
+import { GatewayError } from "../protocol/errors.js";
 import type { Log } from "../protocol/log.js";
 import type { Secrets } from "../secrets/secret.js";
 import type { Store } from "../storage/store.js";
@@ -80,7 +81,10 @@ export class PublicServer {
     this.endpoints = new Endpoints(options);
     this.edge = new Edge({
       ...{ gateway, secrets, store, hop, limits, modernOnly: settings().modernOnly },
-      requireOpen: () => tracker.requireOpen(),
+      requireOpen(call) {
+        if (tracker.refusing && !(call && gateway.collects(call)))
+          throw new GatewayError("draining", "This replica is shutting down.");
+      },
     });
   }
 

@@ -65,10 +65,6 @@ export class RequestTracker implements ExchangeHost {
     return new GatewayError("internal", "The gateway failed to handle the request.");
   }
 
-  requireOpen(): void {
-    if (this.refusing) throw new GatewayError("draining", "This replica is shutting down.");
-  }
-
   close(): void {
     clearTimeout(this.#clock);
   }

@@ -95,7 +95,6 @@ export class LegacyEdge {
     const { responder } = incoming;
     const { method, params, meta } = request;
     requireKnownMethod(request, "legacy");
-    this.host.requireOpen();
     const untrack = session && this.#track(cancelKey(session.id, request.id), responder.cancellation);
     let over: Cancellation | undefined;
     const ask: Ask = (question, withdrawal) => {
@@ -111,6 +110,7 @@ export class LegacyEdge {
         responder.notify,
         ask,
       );
+      this.host.requireOpen(call);
       if (session) call.notifySession = this.#streams.notifierOf(session.id);
       const reply = await this.host.gateway.serve(call);
       if (reply.kind === "result" && METHODS.get(method)?.era === "legacy")

@@ -89,6 +89,10 @@ export class GetResult implements OwnTools {
     return taskId.startsWith(HANDLE_PREFIX);
   }
 
+  collects(call: Call): boolean {
+    return this.store.open(ownArguments(call).string("handle"), call)?.replica === this.host.hop.here.replica;
+  }
+
   async run(call: Call, view: View): Promise<Reply> {
     if (call.method !== "tools/call") return this.#task(call);
     const place = this.store.open(ownArguments(call).string("handle"), call);

@@ -201,3 +201,26 @@ test("another replica collects a call and carries its question, while the holder
   await holder.stop();
   expect(textOf(await client.call("get_result", { handle }))).toContain("expired");
 });
+
+test.each(ERAS)(
+  "a stopping gateway refuses a %s client's new calls, and lets it collect a detached one",
+  async (era) => {
+    const server = fixture("modern");
+    const gateway = await startGateway({ config: { mcpServers: { a: server }, detachAfter: "300ms" } });
+    const client = await gateway.client(era);
+    const handle = handleOf(await client.call("a__echo", { text: "built", holdUntil: "built" }));
+    // It keeps the gateway from ending between two waits.
+    await client.call("a__hold");
+    gateway.signal("SIGTERM");
+    await until(
+      () => client.call("a__echo"),
+      (reply) => verdict(reply) === "503 draining",
+    );
+    expect(verdict(await client.call("get_result", { handle: "result_miscopied" }))).toBe("503 draining");
+    expect(handleOf(await client.call("get_result", { handle }))).toBe(handle);
+    server.open("built");
+    expect(textOf(await collect(client, handle))).toContain("built");
+    server.open("hold");
+    expect((await gateway.exited).code).toBe(0);
+  },
+);
