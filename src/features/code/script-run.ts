@@ -108,12 +108,14 @@ export class ScriptRun {
 
   /** The call meets the limits that a request would, and declares no capability, so that nobody can ask it anything. */
   #dispatch(params: JsonObject, record: RequestRecord, budget: Account): Promise<Reply> {
-    const { gateway, grants, settings } = this.host;
+    const { gateway, grants, authenticator, settings } = this.host;
     const { requestBytes, nesting } = settings().limits;
     const { caller, clientInfo, meta, onUse, isDetached } = this.call;
     const { length } = params.toJson();
     // A call that runs may outlive its token, but a script must not go on making new ones.
     if (grants.hasEnded(caller.grant)) throw new GatewayError("token_expired", "The script's token has expired.");
+    // Only the token itself says how long an outside issuer's grant lasts.
+    if (caller.grant?.expires === undefined) authenticator?.confirmCaller(caller);
     if (params.members.length !== 2 || params.string("name") === undefined || !params.get("arguments")?.startsWith("{"))
       throw new GatewayError("params_invalid", "call takes a tool's name, and an object with its arguments.");
     if (length > requestBytes || isLarger(params.toJson(), Number.POSITIVE_INFINITY, nesting))

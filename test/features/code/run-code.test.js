@@ -1,6 +1,15 @@
 import { beforeAll, expect, test } from "vitest";
 import { reload, startAudited, verdict } from "../../core/security/setup.js";
-import { ALL_QUESTIONS, ERAS, fixture, runGatehouse, schemaProblems, startGateway } from "../../support/index.js";
+import {
+  ALL_QUESTIONS,
+  ERAS,
+  fixture,
+  onCleanUp,
+  runGatehouse,
+  schemaProblems,
+  startGateway,
+} from "../../support/index.js";
+import { startIssuer } from "../../support/issuer.js";
 
 const run = (client, code) => client.call("run_code", { code });
 const textOf = ({ result }) => result.content[0].text;
@@ -120,6 +129,19 @@ test("a script makes no more calls once its token has expired", async () => {
   const running = run(fleeting, `await call("old__hold", { gate: "expiry" }); ${caught('call("old__echo")')}`);
   await expect.poll(async () => (await fleeting.request("server/discover")).status, { timeout: 20_000 }).toBe(401);
   server.open("expiry");
+  expect(textOf(await running)).toContain("expired");
+});
+
+test("nor does it once an outside issuer's token has expired", async () => {
+  const issuer = await startIssuer();
+  onCleanUp(() => issuer.stop());
+  const own = await startGateway({ config: { mcpServers: { old: server }, codeTool: true, issuer: issuer.url } });
+  await (await own.client("modern", { token: await issuer.token({ aud: own.url }) })).call("old__echo");
+  const token = await issuer.token({ aud: own.url, exp: Date.now() / 1000 - 26 });
+  const fleeting = await own.client("modern", { token });
+  const running = run(fleeting, `await call("old__hold", { gate: "outside" }); ${caught('call("old__echo")')}`);
+  await expect.poll(async () => (await fleeting.request("server/discover")).status, { timeout: 20_000 }).toBe(401);
+  server.open("outside");
   expect(textOf(await running)).toContain("expired");
 });
 
