@@ -140,6 +140,11 @@ export class Substitution {
         given,
         `${placeholder} asks an editor to prompt for a value, which a gateway cannot do. Put the value in a variable and write \${NAME}.`,
       );
+    if (/^(command:|config:|workspaceFolder:|user_config\.)[^-]/.test(inside))
+      return this.lack(
+        given,
+        `${placeholder} is a value that only its own client can look up. Put it in a variable and write \${NAME}.`,
+      );
     const [, name, fallback] = VARIABLE.exec(inside) ?? [];
     if (name) return this.variable(name, given, fallback);
     return this.#refuse(
