@@ -84,7 +84,7 @@ export class Supervisor {
       log,
       events: this.#events,
     });
-    const besideOld = pool.workers.size > this.serving.size;
+    const besideOld = [...pool.workers.values()].some((old) => !this.serving.has(old) && mayHoldLock(old));
     pool.workers.set(worker.id, worker);
     this.assign(worker, group);
     const known = guess ?? this.#hint;
@@ -294,4 +294,9 @@ export class Supervisor {
       if (this.hasRoom) this.spawn(common);
     },
   };
+}
+
+/** One that exited in its handshake holds none, so a server that cannot start is not tried again on its account. */
+function mayHoldLock({ profile, ending }: Worker): boolean {
+  return profile !== undefined || ending?.cause !== "exit";
 }

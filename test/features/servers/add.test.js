@@ -62,6 +62,12 @@ test("with the default sandbox, adding a server with a secret costs no caller th
   expect((await client.call("a__counter")).value.count).toBe(2);
 });
 
+test("a server that exits is started once for each dialect, and no more", async () => {
+  const server = fixture("modern", { dieAtStart: true });
+  expect(await new Owner().refusal(["add", "a", ...wordsOf(server)])).toContain("exited");
+  expect(server.starts()).toHaveLength(2);
+});
+
 test("a server that fails, or that is called off, leaves nothing behind", async () => {
   const owner = new Owner();
   const failing = [
