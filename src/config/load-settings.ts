@@ -87,7 +87,7 @@ function readTopLevel({ schema, command = [] }: Sources, found: Layers, reading:
     plain[key] && absolutePath(given.get(key)?.origin.folder ?? "", plain[key]);
   const [certFile, keyFile] = [pathAt("tlsCert"), pathAt("tlsKey")];
   const issuers = given.has("issuer") ? plain.issuer : [];
-  const tunnelled = [...given.keys()].some((key) => usageOf(schema.file[key]).tunnels);
+  const tunnelled = Object.entries(plain).some(([key, value]) => value && usageOf(schema.file[key]).tunnels);
   const mergesServers = entries !== undefined && command.length === 0;
   const names = entries?.length ? entries.map(({ name }) => name) : [LONE_SERVER];
   const introspectionSecret = readSecret("GATEHOUSE_INTROSPECTION_SECRET", reading);

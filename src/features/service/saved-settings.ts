@@ -56,7 +56,8 @@ export function withServiceDefaults(text: string, sources: Sources): { text: str
   const saved = parse(text);
   const hasOther = saved.issuer !== undefined || saved.noAuth === true || saved.auth === false;
   if ("login" in schema.file && !given.login) text = editJson(text, ["login"], hasOther ? undefined : true);
-  if (!("detachAfter" in schema.file && given.tunnel) || saved.detachAfter !== undefined) return { text, notices: [] };
+  const opensTunnel = given.tunnel !== undefined && given.tunnel !== "off";
+  if (!("detachAfter" in schema.file && opensTunnel) || saved.detachAfter !== undefined) return { text, notices: [] };
   const notice = `It now has "detachAfter": "${DETACH_AFTER}", so an agent collects a longer call's result with get_result, and does not time out.`;
   return { text: editJson(text, ["detachAfter"], DETACH_AFTER), notices: [notice] };
 }

@@ -24,17 +24,16 @@ export function readSshRelay(text: string): SshRelay | undefined {
 }
 
 function readTunnel(text: string): string | undefined {
-  return text === "cloudflare" || text === "tailscale" || readSshRelay(text) ? text : undefined;
+  return ["cloudflare", "tailscale", "off"].includes(text) || readSshRelay(text) ? text : undefined;
 }
 
 const declared = {
   keys: {
     tunnel: setting(
-      textAs(
-        readTunnel,
-        "Write cloudflare, tailscale or ssh://USER@HOST[:PORT][/SOCKET], with no password.",
-      ).optional(),
-      "Reach the gateway from anywhere, through cloudflare, tailscale or ssh://USER@HOST. Turns the login on.",
+      textAs(readTunnel, "Write cloudflare, tailscale, off or ssh://USER@HOST[:PORT][/SOCKET], with no password.")
+        .transform((engine) => (engine === "off" ? undefined : engine))
+        .optional(),
+      "Reach the gateway from anywhere, through cloudflare, tailscale or ssh://USER@HOST, which turns the login on. off sets a saved tunnel aside.",
       { flag: "<engine>", tunnels: true },
     ),
   },

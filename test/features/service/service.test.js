@@ -96,7 +96,7 @@ describe.skipIf(process.platform === "win32")("the service", () => {
   );
 
   onLinux(
-    "up --tunnel prints the tunnel's URL, detaches long calls, and keeps the tunnel's token out of the unit",
+    "up --tunnel prints the URL, detaches long calls and keeps the tunnel's token out of the unit, and off ends it",
     async () => {
       const engine = await standInEngine("tailscale");
       const user = await newUser({
@@ -110,6 +110,9 @@ describe.skipIf(process.platform === "win32")("the service", () => {
         "made-up",
       );
       expect(statSync(join(user.home, "service.json")).mode & 0o077).toBe(0);
+
+      expect((await user.run(["up", "--tunnel", "off"])).stdout).toContain(`${user.origin}/mcp`);
+      expect(new Set(engine.runs.all().map(({ pid }) => isAlive(pid)))).toEqual(new Set([false]));
     },
   );
 
