@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { isRecord } from "../json/parse-object.js";
-import type { ServerSecret } from "./settings.js";
+import type { CallerFile, EnvPart, ServerSecret } from "./settings.js";
 
 // Finds the secrets that are written out in a file.
 
@@ -68,4 +68,8 @@ export function holdsSecret(value: unknown): boolean {
     return "";
   });
   return found;
+}
+
+export function isCallerFile(part: EnvPart): part is CallerFile {
+  return typeof part === "object" && "file" in part;
 }

@@ -9,6 +9,7 @@ import { type Fields, readFields } from "./fields.js";
 import { type Layers, type Sources, valuesOf } from "./layers.js";
 import { absolutePath, Located } from "./located.js";
 import type { Schema } from "./schema.js";
+import { isCallerFile } from "./secret-values.js";
 import { type EnvEntry, readEnv, readEnvFile } from "./server-env.js";
 import { type serverDefaults, serverKeys } from "./server-schema.js";
 import type { ServerSecret, ServerSettings, Settings } from "./settings.js";
@@ -134,7 +135,7 @@ function readProcess(
         `\${caller.…} needs a process for each caller. Set isolation to "principal" for the server ${quote(server.name)}.`,
       );
   }
-  const readsCallersFile = env.some(([, parts]) => parts.some((part) => typeof part === "object" && "file" in part));
+  const readsCallersFile = env.some(([, parts]) => parts.some(isCallerFile));
   return {
     command: own.command && /^~[\\/]/.test(own.command) ? absolutePath("", own.command) : own.command,
     args: words,

@@ -7,7 +7,7 @@ import { readText } from "./config-file.js";
 import { type Diagnostics, isPassingFault, type Place } from "./diagnostics.js";
 import { absolutePath, homeOf, type Located } from "./located.js";
 import { isOwnVariable } from "./names.js";
-import { isSecretName } from "./secret-values.js";
+import { isCallerFile, isSecretName } from "./secret-values.js";
 import type { CallerClaim, CallerFile, EnvPart, ServerSecret } from "./settings.js";
 
 const PLACEHOLDER = /(\$\$\{|\$\{file:(?:[^{}]|\$\{[^{}]*\})*\}|\$\{[^{}]*\}|\$\{)/;
@@ -170,7 +170,7 @@ export class Substitution {
   }
 
   #callerFile(given: Located, parts: readonly EnvPart[], forbidden: string[]): CallerFile | undefined {
-    if (parts.some((part) => typeof part === "object" && "file" in part))
+    if (parts.some(isCallerFile))
       return this.#refuse(given, `The path of a \${file:…} cannot come from a caller's file.`);
     const firstGap = parts.findIndex((part) => typeof part !== "string");
     // With a stand-in for the caller, so that a last slash is kept.

@@ -1,7 +1,8 @@
 import { createPrivateKey, X509Certificate } from "node:crypto";
-import { readFileSync, statSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { createSecureContext, type Server } from "node:tls";
 import type { Settings } from "../config/settings.js";
+import { stampAt } from "../platform/files.js";
 import { messageOf, SetupError } from "../protocol/errors.js";
 import type { Log } from "../protocol/log.js";
 
@@ -94,9 +95,5 @@ function readPair({ certFile, keyFile }: Files): Pair {
 }
 
 function stampOf({ certFile, keyFile }: Files): string {
-  try {
-    return [statSync(certFile), statSync(keyFile)].map(({ ino, ctimeMs, size }) => [ino, ctimeMs, size]).join();
-  } catch (error) {
-    return messageOf(error);
-  }
+  return `${stampAt(certFile)}, ${stampAt(keyFile)}`;
 }

@@ -1,21 +1,12 @@
-import { existsSync, type FSWatcher, statSync, watch } from "node:fs";
+import { existsSync, type FSWatcher, watch } from "node:fs";
 import { basename, dirname } from "node:path";
+import { stampAt } from "./files.js";
 import { tracePath } from "./paths.js";
 
 /** An editor saves in several steps, and the file is whole only after the last. */
 const SETTLE_MS = 100;
 /** How often to look while the system has no watch to give. */
 const RETRY_MS = 2000;
-
-/** Changes whenever the file does, or its path comes to lead to another. */
-function stampOf(file: string): string {
-  try {
-    const stats = statSync(file);
-    return stats.isDirectory() ? "folder" : `${stats.ino} ${stats.size} ${stats.mtimeMs} ${stats.ctimeMs}`;
-  } catch {
-    return "absent";
-  }
-}
 
 /** The nearest folder above a path that exists, and the name in it that leads there. */
 function nearestFolder(path: string): [folder: string, name: string] {
@@ -47,12 +38,12 @@ export class FileWatcher {
     }
     for (const [folder, names] of folders) this.#watch(folder, names);
     for (const watcher of earlier) watcher.close();
-    this.#stamps = new Map(files.map((file) => [file, this.#stamps.get(file) ?? stampOf(file)]));
+    this.#stamps = new Map(files.map((file) => [file, this.#stamps.get(file) ?? stampAt(file)]));
   }
 
   /** The changes so far will not be told, since the caller is about to read the files. */
   catchUp(): void {
-    for (const file of this.#stamps.keys()) this.#stamps.set(file, stampOf(file));
+    for (const file of this.#stamps.keys()) this.#stamps.set(file, stampAt(file));
   }
 
   close(): void {
@@ -76,7 +67,7 @@ export class FileWatcher {
     this.#timer = setTimeout(() => {
       const files = [...this.#stamps.keys()];
       this.follow(files);
-      const stamps = new Map(files.map((file) => [file, stampOf(file)]));
+      const stamps = new Map(files.map((file) => [file, stampAt(file)]));
       const changed = files.filter((file) => stamps.get(file) !== this.#stamps.get(file));
       this.#stamps = stamps;
       if (changed.length > 0) this.changed(changed);

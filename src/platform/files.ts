@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { existsSync, mkdirSync, statSync } from "node:fs";
+import { existsSync, mkdirSync, type Stats, statSync } from "node:fs";
 import { open, rm } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import stubborn from "stubborn-fs";
@@ -7,6 +7,21 @@ import { tracePath } from "./paths.js";
 
 /** Windows refuses to rename over a file while anybody reads it. Elsewhere a refusal is final. */
 const RETRY = { timeout: process.platform === "win32" ? 5000 : 0, interval: 50 };
+
+/** Changes whenever the file does. A folder's entries do not count. */
+export function stampOf(stats: Stats | undefined): string {
+  if (!stats) return "absent";
+  return stats.isDirectory() ? "folder" : `${stats.ino} ${stats.size} ${stats.mtimeMs} ${stats.ctimeMs}`;
+}
+
+/** The same for whichever file the path leads to. */
+export function stampAt(path: string): string {
+  try {
+    return stampOf(statSync(path));
+  } catch {
+    return stampOf(undefined);
+  }
+}
 
 export function renameFile(from: string, to: string): Promise<void> {
   return stubborn.retry.rename(RETRY)(from, to);

@@ -2,7 +2,7 @@
 
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
-import { isCredentialHeader, isPath, isSecretName } from "../config/secret-values.js";
+import { isCallerFile, isCredentialHeader, isPath, isSecretName } from "../config/secret-values.js";
 import type { EnvPart, ServerSettings } from "../config/settings.js";
 import type { Caller } from "../protocol/caller.js";
 import { fillValues } from "./caller-values.js";
@@ -19,7 +19,7 @@ type Values = Readonly<Record<string, string>>;
 export function maskerFor(server: ServerSettings, values: Values, caller?: Caller): Masker {
   const fromFiles = Object.entries(templatesOf(server)).flatMap(([name, parts]) =>
     parts
-      .filter((part) => caller && typeof part === "object" && "file" in part)
+      .filter((part) => caller && isCallerFile(part))
       .map((part) => ({ name, value: fillValues(server, { text: [part] }, caller).text ?? "" })),
   );
   return new Masker(secretsIn(server, values, fromFiles));

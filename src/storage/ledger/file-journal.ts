@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
-import { constants, type FSWatcher, type Stats, watch } from "node:fs";
+import { constants, type FSWatcher, watch } from "node:fs";
 import { type FileHandle, lchown, link, open, rm, stat, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { makeFolder, renameFile } from "../../platform/files.js";
+import { makeFolder, renameFile, stampOf } from "../../platform/files.js";
 import { sha256Hex } from "../../platform/sha256.js";
 import { messageOf } from "../../protocol/errors.js";
 import { type Changes, type Journal, LEDGER_VERSION, LedgerError, type News, type Row } from "./journal.js";
@@ -280,10 +280,6 @@ function parse(bytes: Buffer): { lines: (Line & { bytes: number })[]; length: nu
 /** One changed character in a revoked id would leave the line valid JSON, and the token good again. */
 function checksumOf(json: string): string {
   return sha256Hex(json).slice(0, 16);
-}
-
-function stampOf(stats: Stats | undefined): string {
-  return stats ? `${stats.ino} ${stats.size} ${stats.mtimeMs} ${stats.ctimeMs}` : "absent";
 }
 
 async function readAt(file: FileHandle | undefined, position: number, length: number): Promise<Buffer> {

@@ -1,3 +1,4 @@
+import { isCallerFile } from "../../../config/secret-values.js";
 import type { Limits, ServerSettings } from "../../../config/settings.js";
 import { JsonObject } from "../../../json/json-object.js";
 import { type Call, withCallerNamed } from "../../../protocol/call.js";
@@ -106,7 +107,7 @@ export class Harness {
 function standInCaller(spec: ServerSettings): Caller {
   const parts = Object.values(spec.env)
     .flat()
-    .flatMap((part) => (typeof part === "object" && "file" in part ? part.file : [part]));
+    .flatMap((part) => (isCallerFile(part) ? part.file : [part]));
   const names = parts.flatMap((part) => (typeof part === "object" && part.caller === "claim" ? [part.name] : []));
   return {
     ...CHECKER,
