@@ -1,4 +1,6 @@
 #!/usr/bin/env node
+import { closeSync } from "node:fs";
+import { isatty } from "node:tty";
 import { Command } from "commander";
 import { FEATURES, SCHEMA } from "../app/features.js";
 import { addSettingFlags, givenFlags } from "../config/flags.js";
@@ -35,6 +37,7 @@ const CORE: readonly Feature[] = [
 const SUBCOMMANDS = new Map([...CORE, ...FEATURES].flatMap(({ commands = {} }) => Object.entries(commands)));
 
 useCompileCache(process.env);
+releaseLostTerminalAtExit();
 
 const words = process.argv.slice(2);
 const serverCommand: string[] = [];
@@ -139,4 +142,12 @@ function reportLostOutput({ code, message }: NodeJS.ErrnoException): void {
   if (code === "EPIPE") return;
   process.stderr.write(`gatehouse: the output could not be written (${message}).\n`);
   process.exit(USAGE_ERROR);
+}
+
+/** Node 20 aborts when it cannot restore the modes of a terminal that has closed, and a core dump would hold secrets. */
+function releaseLostTerminalAtExit(): void {
+  const terminals = [0, 1, 2].filter((descriptor) => isatty(descriptor));
+  process.on("exit", () => {
+    for (const descriptor of terminals) if (!isatty(descriptor)) closeSync(descriptor);
+  });
 }

@@ -1,3 +1,5 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { shellCommand } from "../../src/platform/shell.ts";
 import {
@@ -87,6 +89,21 @@ test("SIGHUP leaves a gateway on its terminal running, and the end of that termi
   expect((await get(/is serving (\S+)\/mcp/.exec(terminal.stdout)[1].concat("/readyz"))).status).toBe(200);
   terminal.child.stdin.write("\n");
   await Promise.all([pid, ...server.starts().map((start) => start.pid)].map((each) => waitUntilGone(each)));
+});
+
+test("a gateway whose window is closed exits cleanly", async () => {
+  const [main, status] = [projectPath("dist/cli/main.js"), join(tempDir(), "status")];
+  const gateway = shellCommand([process.execPath, main, "--port", "0", ...serverArgs(fixture())]);
+  // The shell outlasts the terminal, to say how the gateway ended.
+  const line = `trap '' HUP; ${gateway} & echo "pid $!"; wait $!; echo $? >${shellCommand([status])}`;
+  const terminal = startProcess("script", ["-qec", line, "/dev/null"], { env: { GATEHOUSE_HOME: tempDir() } });
+  await expect.poll(() => terminal.stdout, { timeout: 30_000 }).toMatch(/is serving \S+\s/);
+  const pid = Number(/pid (\d+)/.exec(terminal.stdout)[1]);
+  onCleanUp(() => isAlive(pid) && process.kill(pid));
+
+  await terminal.stop("SIGKILL");
+  process.kill(pid, "SIGHUP");
+  await expect.poll(() => readFileSync(status, "utf8"), { timeout: 30_000 }).toBe("0\n");
 });
 
 test("the terminal announces a call that needs approval, as text, with a command that lets it run", async () => {
