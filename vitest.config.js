@@ -2,7 +2,7 @@ import { delimiter } from "node:path";
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 
-const patience = { testTimeout: 60_000, hookTimeout: 60_000 };
+const patience = { testTimeout: 60_000, hookTimeout: 60_000, expect: { poll: { timeout: 30_000 } } };
 
 // Debian keeps nginx off an ordinary user's PATH, and .ci/install-tools puts programs in .cache/tools.
 const tools = fileURLToPath(new URL(".cache/tools/bin", import.meta.url));
