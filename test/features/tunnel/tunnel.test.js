@@ -215,7 +215,7 @@ test.each([
   ],
   ["tailscale", ["tailscale"], { says: "Logged out.", code: 0 }, /tailscale up/],
   ["ssh", SSH, { says: "Host key verification failed.", code: 255 }, /fingerprint.*ssh -N relay\.test/],
-  ["ssh", ["ssh://-oProxyCommand=x", ...SSH.slice(1)], {}, /Write cloudflare, tailscale or ssh:/],
+  ["ssh", ["ssh://-oProxyCommand=x", ...SSH.slice(1)], {}, /Write cloudflare, tailscale, off or ssh:/],
 ])("%s does not start with %j, and one message says why (%#)", async (program, flags, { env, ...plan }, remedy) => {
   const engine = await standInEngine(program, plan);
   const port = flags.at(-1) === "--port" ? [String(await freePort())] : ["--port", "0"];
