@@ -204,6 +204,20 @@ test("git finds a project clean though its .mcp.json is read-only", async () => 
   expect(await act("append", { path: configFile, text: " " })).toBeUndefined();
 });
 
+test("a client's settings that are made while a server runs become read-only as their rules take effect", async () => {
+  const project = tempDir();
+  const configFile = writeConfig({ mcpServers: { boxed: seeker() } }, join(project, ".mcp.json"));
+  const gateway = await startGateway({ configFile, defaults: true });
+  const act = await actingAs(gateway, "boxed");
+  await act("self");
+  const path = join(project, ".claude/settings.local.json");
+  mkdirSync(dirname(path));
+  writeConfig({ permissions: { deny: ["mcp__boxed__move"] } }, path);
+  expect((await runGatehouse(["reload"], gateway)).code).toBe(0);
+  expect(await act("append", { path, text: " " })).toBeUndefined();
+  expect(await act("read", { path })).toContain("deny");
+});
+
 test("a configuration in a folder of its own can be saved by an editor without replacing a worker", async () => {
   const folder = tempDir();
   const [backup] = ["gatehouse.json~", ".gatehouse.json.swp", "#gatehouse.json#"].map((name) => plant(folder, name));

@@ -95,7 +95,8 @@ export function sandboxOf(
     byDefault: request === undefined,
     guarded,
     hidden: [...new Set([home, ...hidden])].sort(),
-    readOnly: [...(shownFile ? [shownFile] : []), ...companionFiles],
+    // A missing file takes no mount, so the reload that finds it must see another sandbox.
+    readOnly: [...(shownFile ? [shownFile] : []), ...companionFiles.filter(existsSync)],
     absent: secretFiles.filter((file) => !existsSync(file)),
     gatewayHome: home,
     logFiles,
