@@ -85,7 +85,9 @@ export function pathsNamedBy({ args, env, cwd = "" }: Pick<ServerSettings, "args
   const texts = [...args, ...values, ...scripts.flatMap((script) => script.split(/\s+/))];
   // A value may be a list in JSON.
   const quoted = texts.flatMap((text) => text.match(/"[^"]+"|'[^']+'/g) ?? []).map((text) => text.slice(1, -1));
-  const paths = new Set([...texts, ...quoted].flatMap((text) => pathsInArgument(text)));
+  const parts = [...texts, ...quoted].flatMap((text) => pathsInArgument(text));
+  // A list may have a space after each comma, and a glob may stand for all of a folder.
+  const paths = new Set(parts.flatMap((part) => [part, part.trim().replace(/[\\/]\*[\\/*]*$/, "") || part]));
   return [...paths].map((path) => tracePath(absolutePath(cwd, path)));
 }
 

@@ -48,9 +48,9 @@ describe.each([
     expect((await client.call("narrow__pid")).value).toEqual(replies[3].value);
   });
 
-  test("a lone server that is given the home ends the start", async () => {
+  test.each(["HOME", "/nowhere, HOME", "HOME/**"])("a lone server that is given %s ends the start", async (form) => {
     const home = tempDir();
-    const args = ["--port", "0", ...serverArgs({ ...fixture(), env: { ROOT: home } })];
+    const args = ["--port", "0", ...serverArgs({ ...fixture(), env: { ROOT: form.replace("HOME", home) } })];
     const refused = await runGatehouse(args, { home, env: { PATH: pathOf() } });
     expect(refused).toMatchObject({
       code: 2,
