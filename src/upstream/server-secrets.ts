@@ -10,7 +10,9 @@ import { Masker, markerOf, type Secret, SHORT_CHARACTERS } from "./masker.js";
 
 const PROXY_VARIABLE = /proxy$/i;
 const AUTH_SCHEME = /^[a-z][\w-]* +(?=\S+$)/i;
-const URL_PASSWORD = /(?<=:\/\/)([^\s:/]*:)([^\s/?#]+)(@[\w.[-]*)|([?&;]password=)([^\s&;#]+)/gi;
+/** People leave `/`, `?` and `#` unescaped in a password. After a port, a drive or a `[`, they end the host. */
+const URL_PASSWORD =
+  /(?<=:\/\/)(?!\[)([^\s:/]*:)([^\s/?#]+|(?!\d+\b|\/)[^\s@]+)(@[\w.[-]*)|([?&;]password=)([^\s&;#]+)/gi;
 
 /** The variables of a process or the headers of a request, filled in. */
 type Values = Readonly<Record<string, string>>;

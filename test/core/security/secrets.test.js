@@ -14,6 +14,7 @@ beforeAll(async () => {
   const keys = tempDir();
   writeFileSync(join(keys, "alice"), "the-own-secret-of-alice\n");
   plain = { SSH_KEY: join(keys, "alice"), KEYBOARD: "a-long-value-but-no-secret", PIN_SECRET: "seven-7" };
+  plain.PAGES = "http://site:8080/@ann http://[::1]:80/@ann file://c:/x/@ann";
   const env = {
     api_key: KEY,
     AWS_SECRET: "/JalrXUtnFEMI/K7MDENG/bPxRfiCY",
@@ -23,6 +24,7 @@ beforeAll(async () => {
     MINE: `\${file:${keys}/\${caller.subject}}`,
     DATABASE: "postgres://ann:pw@db/notes",
     BY_SOCKET: "postgres://bob:pw@/notes?host=/run/db",
+    UNESCAPED: "postgres://cat:p/a#s?s@db/notes",
     ...plain,
   };
   server = fixture();
@@ -44,6 +46,7 @@ test("a server's secrets become markers in its results, and all else stays", asy
     MINE: "[hidden:MINE]",
     DATABASE: "postgres://ann:[hidden:DATABASE]@db/notes",
     BY_SOCKET: "postgres://bob:[hidden:BY_SOCKET]@/notes?host=/run/db",
+    UNESCAPED: "postgres://cat:[hidden:UNESCAPED]@db/notes",
     HTTPS_PROXY: "ann:[hidden:HTTPS_PROXY]@127.0.0.1:1",
     ...plain,
   };
