@@ -48,6 +48,12 @@ export class Use {
     this.#visibleNames ??= [paletteName(prefix, this.name), `${prefix}${SEPARATOR}${this.name.trim()}`];
     return this.#visibleNames;
   }
+
+  /** Those, and the name under the server's own, so that a new prefix lifts no restriction. */
+  get restrictedNames(): readonly string[] {
+    const { name, prefix = name } = this.server;
+    return prefix === name ? this.visibleNames : [...this.visibleNames, `${name}${SEPARATOR}${this.name.trim()}`];
+  }
 }
 
 /** A server that looks names up loosely would run `wipe` for " Wipe", so a deny rule covers such spellings too. */
@@ -154,7 +160,8 @@ export class Rule {
     for (const { glob, visible, server } of this.patterns[use.kind]) {
       if (server !== undefined && server !== use.server.name) continue;
       if (this.allows ? glob(use.name) : use.spellings.some(glob)) return true;
-      if (visible && use.visibleNames.some((name) => glob(this.spelt(name)))) return true;
+      if (visible && (this.allows ? use.visibleNames : use.restrictedNames).some((name) => glob(this.spelt(name))))
+        return true;
     }
     return false;
   }
@@ -211,7 +218,7 @@ export class RuleIndex {
   /** The rules that might name it. */
   candidates(use: Use): readonly Rule[] {
     if (this.#exact.size === 0) return this.#wild;
-    const names = this.#visible ? [use.name, ...use.visibleNames] : [use.name];
+    const names = this.#visible ? [use.name, ...use.restrictedNames] : [use.name];
     return [...names.flatMap((name) => this.#exact.get(this.#loose ? foldName(name) : name) ?? []), ...this.#wild];
   }
 

@@ -18,3 +18,12 @@ test("a tool that a server's lists leave out is neither listed nor called, on an
   }
   expect(server.calls()).toEqual([]);
 });
+
+test("a new prefix does not lift what was forbidden under the server's name", async () => {
+  const server = fixture("modern", { tool: ["echo", "pid", "counter", "add"] });
+  const mcpServers = { files: { ...server, prefix: "f", excludeTools: ["files__pid"] } };
+  const policy = [{ tools: ["echo", "pid", "counter", "files__add"] }, { effect: "deny", tools: ["files__counter"] }];
+  const client = await (await startGateway({ config: { mcpServers, policy } })).client();
+  expect((await client.list("tools")).map(({ name }) => name)).toEqual(["f__echo"]);
+  for (const name of ["f__pid", "f__counter"]) expect((await client.call(name)).status).toBe(403);
+});
