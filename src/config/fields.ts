@@ -60,7 +60,15 @@ export function readValue<Type extends z.ZodType>(
   context: ReadContext,
 ): z.output<Type> | undefined {
   const value = context.alwaysFill || given.origin.kind === "file" ? context.substitution.value(given) : given.value;
-  return value === undefined ? undefined : check(type, given.with(value), context.diagnostics);
+  if (value === undefined) return undefined;
+  // Compose leaves a variable blank where it is not set, and that too must stop one server alone.
+  const blank = context.substitution.blankIn(given);
+  if (blank && !type.safeParse(value).success)
+    return context.substitution.lack(
+      given,
+      `The variable ${blank} is empty. Give it a value, or write the value here.`,
+    );
+  return check(type, given.with(value), context.diagnostics);
 }
 
 /** Checks members one by one, so that a mistake in one hides nothing about the others. */

@@ -80,6 +80,12 @@ export class Substitution {
     return typeof this.env[name] === "string";
   }
 
+  /** A variable that a text names with no default, and that is set to nothing. */
+  blankIn({ value }: Located): string | undefined {
+    const named = typeof value === "string" ? [...value.matchAll(/\$\{(?:env:)?(\w+)\}/g)] : [];
+    return named.map(([, name = ""]) => name).find((name) => this.env[name] === "");
+  }
+
   variable(name: string, given: Located, fallback?: string): string | undefined {
     if (isOwnVariable(name))
       return this.#refuse(

@@ -67,6 +67,16 @@ function afterPrefix(pattern: string, prefix: string): string[] {
   return rests.filter(Boolean);
 }
 
+/** How clients write a server's name before its tools'. Gemini CLI keeps dots, and Goose goes by the entry's `name`. */
+function spellingsOf(server: string, entry: Located): string[] {
+  const gooses = slugOf(String(entry.at("name").value ?? server).replace(/\s/g, "")).toLowerCase();
+  return [...new Set([server, slugOf(server), server.replace(/[^\w.:-]/g, "_"), gooses])];
+}
+
+function slugOf(name: string): string {
+  return name.replace(/[^\w-]/g, "_");
+}
+
 /** What one server's entry, and the file around it, forbid. */
 export class Restrictions {
   /** Undefined lets every tool through that is not excluded. */
@@ -81,17 +91,13 @@ export class Restrictions {
     private readonly diagnostics: Diagnostics,
   ) {}
 
-  /** Clients put this form of the server's name before its tools'. */
-  get #slug(): string {
-    return this.server.replace(/[^\w-]/g, "_");
-  }
-
   readFile(file: Located, entry: Located): void {
     const lists = (paths: readonly Path[]): Located[] =>
       paths.map((path) => file.at(...path)).filter(({ value }) => value !== undefined && value !== null);
-    const isIn = (list: Located): boolean => this.#names(list).includes(this.server);
-    for (const list of lists(ALLOW_LISTS)) if (!isIn(list)) this.#stop(list, "this list leaves it out");
-    for (const list of lists(DENY_LISTS)) if (isIn(list)) this.#stop(list, "this list names it");
+    const isMeant = (name: string): boolean => name.toLowerCase() === this.server.toLowerCase();
+    for (const list of lists(ALLOW_LISTS))
+      if (!this.#names(list).includes(this.server)) this.#stop(list, "this list leaves it out");
+    for (const list of lists(DENY_LISTS)) if (this.#names(list).some(isMeant)) this.#stop(list, "this list names it");
     const switched = file.at("admin", "mcp", "enabled");
     if (switched.value === false) this.#stop(switched, "this turns all servers off");
     const sandbox = file.at("tools", "sandbox");
@@ -102,9 +108,11 @@ export class Restrictions {
         this.#stop(paths, 'these files of Gemini CLI may deny its tools, and are not read. Add a "policy" of ours');
     }
 
-    const slug = this.#slug;
+    const slugs = spellingsOf(this.server, entry);
     for (const pattern of lists([...TOOL_LISTS, ...GOOSE_LISTS]).flatMap((list) => this.#names(list))) {
-      const qualified = [`mcp_${slug}_`, `${slug}__`].flatMap((prefix) => afterPrefix(pattern, prefix));
+      const qualified = slugs
+        .flatMap((slug) => [`mcp_${slug}_`, `${slug}__`])
+        .flatMap((prefix) => afterPrefix(pattern, prefix));
       this.#hide(qualified.length > 0 ? qualified : [pattern]);
     }
     for (const list of lists([
@@ -112,7 +120,9 @@ export class Restrictions {
       ["permissions", "ask"],
     ])) {
       const patterns = this.#names(list).flatMap((rule) =>
-        rule === `mcp__${slug}` ? ["*"] : afterPrefix(rule.replace(/\(.*/s, ""), `mcp__${slug}__`),
+        slugs.flatMap((slug) =>
+          rule === `mcp__${slug}` ? ["*"] : afterPrefix(rule.replace(/\(.*/s, ""), `mcp__${slug}__`),
+        ),
       );
       this.#hide(patterns, list.path.at(-1) === "ask" ? list : undefined);
     }
@@ -161,7 +171,7 @@ export class Restrictions {
     const permission = file.at("permission");
     const rules = typeof permission.value === "string" ? [["*", permission] as const] : permission.members();
     for (const [pattern, rule] of [...file.at("tools").members(), ...rules]) {
-      const patterns = pattern === this.server ? ["*"] : afterPrefix(pattern, `${this.#slug}_`);
+      const patterns = pattern === this.server ? ["*"] : afterPrefix(pattern, `${slugOf(this.server)}_`);
       const actions = isRecord(rule.value) ? Object.values(rule.value) : [rule.value];
       if (actions.every((action) => action === true || action === "allow")) {
         this.exclude = patterns.includes("*") ? [] : this.exclude.filter((hidden) => !patterns.includes(hidden));
@@ -196,7 +206,7 @@ export class Restrictions {
   #hide(patterns: readonly string[], asking?: Located): void {
     if (patterns.includes("*")) this.include = [];
     // Our patterns have no wildcard for one character, and a wider one hides no less.
-    else this.exclude.push(...patterns.map((pattern) => pattern.replaceAll("?", "*")));
+    else this.exclude.push(...new Set(patterns.map((pattern) => pattern.replaceAll("?", "*"))));
     if (asking && patterns.length > 0)
       this.diagnostics.notice(
         asking,

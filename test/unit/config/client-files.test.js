@@ -347,6 +347,29 @@ test("in VS Code's file, null takes a variable away and ~ is the home", () => {
   expect([command, env, unsetEnv]).toEqual([join(homedir(), "bin/x"), { B: ["1"] }, ["A"]]);
 });
 
+test("a rule finds its server under each client's spelling of the name", () => {
+  const file = {
+    mcpServers: { "my db.v2": X, Notes: X },
+    mcp: { excluded: ["notes"] },
+    tools: { exclude: ["my db.v2__a", "mcp_my_db.v2_b"] },
+    permissions: { deny: ["mcp__my_db_v2__c", "mcp__my db.v2__d"] },
+  };
+  expect(served({ file })).toMatchObject([{ excludeTools: ["a", "b", "c", "d"] }]);
+  write("named/permission.yaml", "user:\n  never_allow: [myfiles__a, githubtools__b]\n");
+  const goose = "extensions:\n  My Files: { cmd: x }\n  gh: { cmd: x, name: GitHub Tools }\n";
+  const [files, gh] = served({ name: "named/config.yaml", file: goose });
+  expect([files.excludeTools[0], gh.excludeTools[1]]).toEqual(["a", "b"]);
+});
+
+test.each([{ command: ref("BLANK") }, { url: `${ref("BLANK")}/mcp` }, { ...X, timeout: ref("BLANK") }])(
+  "a blank variable stops only the server that cannot do without it: %j",
+  (a) => {
+    const [good, bad] = served({ file: { remoteServers: true, mcpServers: { good: X, a } }, env: { BLANK: "" } });
+    expect([good.lacks, bad.command]).toEqual([undefined, ""]);
+    expect(bad.lacks).toContain("BLANK is empty");
+  },
+);
+
 test("Goose's entries keep their digits, keys and restrictions", () => {
   write("goose/permission.yaml", "user:\n  never_allow: [a__w]\n  always_allow: [a__r]\n");
   const file = `extensions:
