@@ -5,7 +5,7 @@ import { offers } from "../protocol/capabilities.js";
 import { KINDS, type Kind, type Listing, SKILLS } from "../protocol/methods.js";
 import { type Reply, resultOf } from "../protocol/reply.js";
 import type { Backend } from "./backend.js";
-import { mergeDiscoveries } from "./discovery.js";
+import { mergeDiscoveries, shownDiscovery } from "./discovery.js";
 import { itemsIn } from "./pages.js";
 import type { Policy } from "./policy/policy.js";
 import { ownResult, UNCACHEABLE } from "./results.js";
@@ -27,8 +27,7 @@ export class SingleView implements View {
   async discover(call: Call): Promise<JsonObject> {
     call.record.server = this.backend.name;
     if (this.#mustNotStart(call)) return mergeDiscoveries(new Map([[this.backend.name, undefined]]));
-    const discovery = await this.backend.discover(call);
-    return this.policy.admits(call.caller, this.backend.name) ? discovery : discovery.without("instructions");
+    return shownDiscovery(await this.backend.discover(call), call, this.backend, this.policy);
   }
 
   async changingLists(call: Call): Promise<readonly Kind[]> {

@@ -9,7 +9,7 @@ import { type Reply, resultOf } from "../../protocol/reply.js";
 import { invalidParams } from "../../protocol/request-rules.js";
 import type { Backend } from "../backend.js";
 import type { CatalogEntries } from "../catalog.js";
-import { deliverable, mergeDiscoveries } from "../discovery.js";
+import { deliverable, mergeDiscoveries, shownDiscovery } from "../discovery.js";
 import { type FailedAnswer, fanOut, listAll } from "../fan-out.js";
 import { causeOf, type Item, type Pages } from "../pages.js";
 import type { Policy } from "../policy/policy.js";
@@ -33,9 +33,9 @@ function noAnswer({ method }: Listing, failed: readonly FailedAnswer[]): unknown
 }
 
 /** What a server that is slow to answer said before, unless that may not be meant for this caller. */
-function lastDiscovery({ backend, error }: FailedAnswer): JsonObject | undefined {
-  const { discovery } = backend.upstream;
-  return backend.personal || isCallersFault(error) ? undefined : discovery && deliverable(discovery);
+function lastDiscovery({ upstream: { discovery }, personal }: Backend, error: unknown): JsonObject {
+  if (!discovery || personal || isCallersFault(error)) throw error;
+  return deliverable(discovery);
 }
 
 function isCallersFault(error: unknown): boolean {
@@ -74,10 +74,13 @@ export class PaletteView implements View {
     const visible = this.#all.filter(({ name }) => this.policy.admits(call.caller, name));
     const awake = visible.filter((backend) => !backend.asleep);
     const parts = new Map<string, JsonObject | undefined>(visible.map((backend) => [this.#prefix(backend), undefined]));
-    const ask = (backend: Backend, own: Call): Promise<JsonObject> => backend.discover(own);
+    const ask = async (backend: Backend, own: Call): Promise<JsonObject> => {
+      const discovery = await backend.discover(own).catch((error: unknown) => lastDiscovery(backend, error));
+      return shownDiscovery(discovery, own, backend, this.policy);
+    };
     const waitMs = ({ lists }: Backend): number => lists.greetingPatienceMs(call.caller);
     for (const answer of await fanOut(call, awake, { ask, waitMs }))
-      parts.set(this.#prefix(answer.backend), "value" in answer ? answer.value : lastDiscovery(answer));
+      parts.set(this.#prefix(answer.backend), "value" in answer ? answer.value : undefined);
     return mergeDiscoveries(parts);
   }
 

@@ -32,6 +32,8 @@ interface Access extends Readonly<Record<RuleSettings["effect"], RuleIndex>> {
   readonly conditional: boolean;
   /** Whether no name can be allowed. */
   readonly closed: boolean;
+  /** Whether an allow rule is about this very server, and not about names that it may lack. */
+  readonly meant: boolean;
 }
 
 /** The rules that concern one caller, whatever its scopes. */
@@ -104,9 +106,16 @@ export class Policy {
     return isGranted(caller, server) && !(this.restricts && this.#accessOf(caller, server, kind).closed);
   }
 
-  /** Whether the caller may use anything of a server, and so may read its instructions. */
+  /** Whether the caller may use anything of a server, if it has a name that fits. */
   admits(caller: Caller, server: string): boolean {
     return KINDS.some((kind) => this.allowsAny(caller, server, kind));
+  }
+
+  /** The same, whatever names it has. */
+  surelyAdmits(caller: Caller, server: string): boolean {
+    // With a lone server, no rule can be about another.
+    if (!this.restricts || this.#prefixes.size === 0) return this.admits(caller, server);
+    return KINDS.some((kind) => this.allowsAny(caller, server, kind) && this.#accessOf(caller, server, kind).meant);
   }
 
   /** Whether a server's `includeTools` or `excludeTools` hides a tool from every caller. */
@@ -274,6 +283,8 @@ export class Policy {
       ask: new RuleIndex(having("ask"), kind),
       conditional: applying.some(({ settings }) => settings.hints || settings.arguments || settings.effect === "ask"),
       closed: having("allow").length === 0 || having("deny").some((rule) => rule.matchesAll(this.#place(server), kind)),
+      // A server serves resources that it does not list.
+      meant: kind === "resources" || having("allow").some((rule) => rule.isAbout(server, kind)),
     };
     access[kind].set(server, narrowed);
     return narrowed;

@@ -137,6 +137,12 @@ export class Rule {
     return this.covers(server) && this.patterns[kind].some((pattern) => (pattern.server ?? server) === server);
   }
 
+  /** For a server that it reaches: whether it names that one, or takes in every name. */
+  isAbout(server: string, kind: Kind): boolean {
+    const means = (pattern: Pattern): boolean => pattern.server === server || pattern.text === "*";
+    return this.settings.servers !== undefined || this.patterns[kind].some(means);
+  }
+
   /** Whether it matches every use of this kind on a server that it reaches. */
   matchesAll({ name, prefix }: Place, kind: Kind): boolean {
     const all = ["*", ...(prefix === undefined ? [] : [this.spelt(`${prefix}${SEPARATOR}*`)])];

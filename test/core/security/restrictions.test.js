@@ -62,6 +62,15 @@ test("a caller who may use nothing of a server gets none of its instructions", a
   expect((await gateway.client("legacy", { subject: "carl", server: "b" })).handshake.text).not.toContain("Of b");
 });
 
+test("nor does one whose rules name only tools that the server lacks", async () => {
+  const server = (name, tool) => fixture("modern", { tool, instructions: `Of ${name}.` });
+  const mcpServers = { a: server("a", ["echo"]), b: server("b", ["pid"]) };
+  const own = await startGateway({ config: { mcpServers, policy: [{ tools: ["echo", "removed__*"] }] } });
+  const told = async (route) => (await own.client("legacy", { server: route })).handshake.text.match(/Of \w+/g);
+  // A server's own endpoint waits for it, so both are known by the time that the palette asks.
+  expect([await told("a"), await told("b"), await told()]).toEqual([["Of a"], null, ["Of a"]]);
+});
+
 test("a caller who may use nothing of a lazy server does not start it on its own endpoint", async () => {
   const [used, lazy] = [fixture("modern"), fixture("modern")];
   const mcpServers = { used, lazy: { ...lazy, lazy: true } };
