@@ -58,7 +58,9 @@ export function connectToServer({ redisUrl, sentinelPassword }: RedisAddress): R
 /** Connects to the cluster that `node` is part of, if it is. */
 export async function connectToCluster(node: Redis): Promise<Cluster | undefined> {
   try {
-    await node.cluster("SLOTS");
+    const slots = await node.cluster("SLOTS");
+    // A node that has met no other names no address, and a cluster's client would have nowhere to connect.
+    if (!slots.some(([, , primary]) => primary?.[0])) return undefined;
   } catch (error) {
     if ((error as Error).name === "ReplyError") return undefined;
     throw error;

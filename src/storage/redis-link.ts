@@ -22,7 +22,8 @@ export class RedisLink {
   #listening: RedisClient;
   #retries: NodeJS.Timeout | undefined;
   #state: "new" | "up" | "away" | "closed" = "new";
-  #readOnly = false;
+  /** Why it is not up: Redis's latest refusal, or else the failure with which the outage began. */
+  #cause = { text: "", refused: false };
   #joining: Promise<void> | undefined;
 
   constructor(
@@ -35,6 +36,10 @@ export class RedisLink {
     this.#listening = this.#adopt(connectToServer(address));
   }
 
+  get journalKey(): string {
+    return `${this.channel}:journal`;
+  }
+
   /** Whether Redis answers, and takes writes. */
   get up(): boolean {
     return this.#state === "up";
@@ -42,9 +47,12 @@ export class RedisLink {
 
   /** What to tell the owner while it is not up. */
   get problem(): string {
-    return this.#readOnly
-      ? "Redis is read-only, so the ledger cannot be written. Try again when it has a primary."
-      : "Redis is away, and the ledger with it. Try again when it is back.";
+    const { text, refused } = this.#cause;
+    if (text.includes("READONLY"))
+      return "Redis is read-only, so the ledger cannot be written. Try again when it has a primary.";
+    return refused
+      ? `Redis refuses to keep the ledger (${text}). Check --redis-url, and Redis itself.`
+      : `Redis is away (${text}), and the ledger with it. Try again when it is back.`;
   }
 
   /** Settles once Redis has answered, or has had its time. */
@@ -106,13 +114,12 @@ export class RedisLink {
   async #greet(): Promise<void> {
     if (this.#commands instanceof Cluster) this.#commands.refreshSlotsCache();
     else await this.#moveTo(await connectToCluster(this.#commands));
-    // A read-only node would answer a PING. The braces put the key on the same node of a cluster as the ledger.
-    await Promise.all([this.#commands.del(`{${this.channel}:journal}:probe`), this.#listening.subscribe(this.channel)]);
+    // A read-only node would answer a PING. This write changes nothing, and goes to the node that has the ledger.
+    await Promise.all([this.#commands.persist(this.journalKey), this.#listening.subscribe(this.channel)]);
     if (!this.#connected) return;
     if (this.#state === "away") this.log.info({}, "Redis is back");
     clearInterval(this.#retries);
     this.#state = "up";
-    this.#readOnly = false;
     this.events.joined();
   }
 
@@ -131,8 +138,10 @@ export class RedisLink {
 
   #lose(error: unknown): void {
     // The error itself stays out of the log: ioredis attaches the failed command, which may hold the password.
-    const cause = messageOf(error);
-    this.#readOnly ||= cause.includes("READONLY");
+    // Redis repeats the arguments of a command that it does not know.
+    const cause = messageOf(error).replace(/, with args beginning.*|\.$/s, "");
+    const refused = (error as Error).name === "ReplyError";
+    if (refused || this.#state !== "away") this.#cause = { text: cause, refused };
     if (this.#state === "away" || this.#state === "closed") return;
     this.#state = "away";
     this.outages++;

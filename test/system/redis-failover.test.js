@@ -76,3 +76,26 @@ test("a cluster is found from any node, and shares the ledger, counts, sessions 
   await eventually(() => expect(heard).toEqual(keys));
   expect([a.store.link.outages, b.store.link.outages]).toEqual([0, 0]);
 });
+
+test("a cluster of one node, which does not know its own address, is used", async () => {
+  const node = await startRedis({ args: ["--cluster-enabled", "yes", "--cluster-port", await freePort()] });
+  await cli(node, "cluster", "addslotsrange", 0, 16383);
+  await eventually(async () => expect(await cli(node, "cluster", "info")).toContain("cluster_state:ok"));
+  const { ledger } = await open({ redisUrl: node.url });
+  await eventually(() => put(ledger, KEPT, "key", 1));
+  expect(await cli(node, "keys", "*")).toContain(":journal");
+});
+
+test("a user of Redis needs only the keys and channels under gatehouse:, and a refusal is named", async () => {
+  const redis = await startRedis();
+  await cli(redis, "acl", "setuser", "gateway", "on", ">earlier", "~gatehouse:*", "+@all");
+  const { ledger } = await open({ redisUrl: redis.url.replace("//", "//gateway:current@") });
+  const write = () => put(ledger, KEPT, "key", 1);
+  await eventually(() => expect(write()).rejects.toThrow(/^Redis refuses .*WRONGPASS/));
+  await cli(redis, "acl", "setuser", "gateway", ">current");
+  await eventually(() => expect(write()).rejects.toThrow(/^Redis refuses .*NOPERM.*channel/));
+  await cli(redis, "acl", "setuser", "gateway", "&gatehouse:*");
+  await eventually(write);
+  await redis.stop();
+  await eventually(() => expect(write()).rejects.toThrow(/^Redis is away \(.+\)/));
+});

@@ -82,7 +82,7 @@ export class RedisJournal implements Journal {
   /** It borrows the store's connections. */
   constructor(store: RedisStore) {
     this.#store = store;
-    this.#hash = `${store.link.channel}:journal`;
+    this.#hash = store.link.journalKey;
   }
 
   async read(): Promise<News> {
@@ -180,5 +180,5 @@ export class RedisJournal implements Journal {
 
 /** A Redis that refuses a command, as one that is full does, is still there for the store. A demoted one is not. */
 function isRefusal({ name, message }: Error): boolean {
-  return name === "ReplyError" && !/READONLY|CLUSTERDOWN|LOADING/.test(message);
+  return name === "ReplyError" && !/READONLY|CLUSTERDOWN|LOADING|MOVED/.test(message);
 }
