@@ -60,7 +60,8 @@ export class RemoteConnector implements Connector {
         // What a session holds belongs to the account that opened it.
         host.reset();
       };
-      this.#account = new Account({ server: name, remote, records: shared.records, log, replaced });
+      const recovered = (): void => this.#clearFault();
+      this.#account = new Account({ server: name, remote, records: shared.records, log, replaced, recovered });
       this.#credentials = new AccountCredentials(headers, this.#account);
     } else this.#credentials = headers;
     this.personal = this.#credentials.personal;

@@ -71,7 +71,7 @@ export class HeaderCredentials implements Credentials {
     const masker = maskerFor({ ...server, secrets: [...server.secrets, ...keysIn(this.remote.url)] }, headers, caller);
     const mask = (message: string): string => {
       const masked = masker.mask(message);
-      return masked !== message && parseLine(message)?.has("result") ? inResults.mask(message) : masked;
+      return masked !== message && parseLine(message)?.object("result") ? inResults.mask(message) : masked;
     };
     const credential = { headers, masker, mask };
     this.#latest.set(caller, { key, credential });

@@ -1,4 +1,4 @@
-import { GatewayError, quote } from "../../protocol/errors.js";
+import { GatewayError, quote, SetupError } from "../../protocol/errors.js";
 import type { ServerFault } from "../../upstream/connector.js";
 
 /** The catalogue's remedy for `server_unavailable` speaks of stderr, which a remote server has none of. */
@@ -20,6 +20,16 @@ export class SignInError extends GatewayError {
     );
     const remedy = passing ? "The gateway's log has the cause." : `Run ${command}.`;
     this.serverFault = { problem, remedy, error: this, needsOwner: !passing };
+  }
+}
+
+/** The issuer has answered with an OAuth error that is not known to pass. */
+export class IssuerRefusal extends SetupError {
+  constructor(
+    message: string,
+    readonly code: string,
+  ) {
+    super(message);
   }
 }
 

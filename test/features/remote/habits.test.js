@@ -43,6 +43,7 @@ test.each([
   ["other words under 200", false, (response, id) => sendJson(response, 200, error(id, "Server not initialized"))],
   ["an empty stream", false, (response) => response.writeHead(200, STREAM_TYPE).end()],
   ["a stream that stays open", false, (response) => beginStream(response, 'data: {"error":"No session"}\n\n')],
+  ["404 with the request's id", true, (response, id) => sendJson(response, 404, error(id, "Unknown", -32601))],
   ["401", true, (response) => response.writeHead(401).end()],
 ])("a session that is reported lost with %s is opened again (sent again: %s)", async (text, resent, report) => {
   const lost = await sessionOf();
@@ -57,6 +58,7 @@ test.each([
 test.each([
   [400, true],
   [400, false],
+  [404, true],
   [422, true],
   [429, false],
   [500, true],
@@ -77,6 +79,19 @@ test.each([
 ])("a server's own error under 400 reaches the caller with %s too", async (_, id, type) => {
   onCalls((response) => sendJson(response, 400, error(id, "Validation error", -32602), { "content-type": type }));
   expect((await client.call("far__hold")).error).toEqual({ code: -32602, message: "Validation error" });
+});
+
+test("a result that speaks of a session is not taken for an error because it has a null one", async () => {
+  onCalls((response, id) => sendJson(response, 200, { ...JSON.parse(answer(id, "Session saved")), error: null }));
+  expect(textOf(await client.call("far__hold"))).toBe("Session saved");
+});
+
+test.each([
+  ["a body", (response, message) => sendJson(response, 200, message)],
+  ["a stream", (response, message) => beginStream(response, `data: ${JSON.stringify(message)}\n\n`).end()],
+])("an error with no id, in %s that holds no other answer, reaches the caller", async (_, send) => {
+  onCalls((response) => send(response, error(null, "Out of credit")));
+  expect((await client.call("far__hold")).error).toEqual({ code: -32000, message: "Out of credit" });
 });
 
 test("an error that speaks of a session reaches the caller from a resumed stream too", async () => {

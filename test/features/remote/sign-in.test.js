@@ -138,6 +138,19 @@ test("a token is renewed before it expires, and a refresh token that is not repl
   expect([authority.refreshes().length > 1, refused()]).toEqual([true, before]);
 });
 
+test("a refusal that is not about the grant asks for a login, but keeps the tokens, which work once it ends", async () => {
+  const { authority, gateway, client } = await setUp("modern");
+  await logIn(gateway);
+  await echoes(client);
+  authority.intercept = ({ response }) => sendJson(response, 200, { ok: false, error: "internal_error" });
+  authority.access.clear();
+  expect(reasonOf(await client.call("far__announce"))).toEqual(LOGIN_REQUIRED);
+  expect((await verdictOf(gateway)).text).toContain("gatehouse login far");
+  authority.intercept = undefined;
+  await soon(() => echoes(client));
+  expect((await verdictOf(gateway)).text).not.toContain("gatehouse login");
+});
+
 test("login asks for the entry's scopes, though the server's first challenge named more", async () => {
   const authority = await startAuthority();
   const remote = Object.assign(await protectedServer("modern", authority), { challenged: "read admin" });

@@ -28,20 +28,21 @@ export async function findOldTransport({ response, session }: HttpRequest): Prom
 export function complainsOfSession(bytes: string): boolean {
   if (bytes.length > COMPLAINT_BYTES || !bytes.includes('"error"') || !COMPLAINT.test(bytes)) return false;
   const message = parseLine(bytes);
-  return !message || message.has("error");
+  return !message || (message.has("error") && replyIn(message)?.kind !== "result");
 }
 
 /**
  * The specification has a server report a lost session with 404. Others use 401, 400, a 5xx or a response with no
- * answer. The last three may also be about one request alone, and a ping tells the two apart.
+ * answer. The last three may also be about one request alone, as may a 404 with an error that is `named` with the
+ * request's id. A ping tells the two apart.
  */
-export async function hasLostSession(request: HttpRequest): Promise<boolean> {
+export async function hasLostSession(request: HttpRequest, named: boolean): Promise<boolean> {
   const { session, sending, error, response } = request;
   const { status, overflow, succeeded, failure } = response;
   if (!session.hasId || error || overflow) return false;
-  if (status === 404) return true;
+  if (status === 404 && !named) return true;
   if (status === 401) return !sending.lastTry && !request.challenge.insufficientScope;
-  if (status !== 400 && status < 500 && !(succeeded && failure === undefined)) return false;
+  if (status !== 400 && status !== 404 && status < 500 && !(succeeded && failure === undefined)) return false;
   const lives = pings.get(session) ?? ping(session).finally(() => pings.delete(session));
   pings.set(session, lives);
   return !(await lives);
@@ -58,6 +59,6 @@ async function ping(session: HttpSession): Promise<boolean> {
   };
   const text = requestText(encode(randomUUID()), "ping", '"params":{}');
   const response = (await session.fetch({ method: "POST", text }, DIAGNOSIS_MS, hear))?.response;
-  if (response?.errorBody) hear(response.errorBody);
+  if (response?.errorBody && response.status !== 404) hear(response.errorBody);
   return answered || !response || response.status === 0 || response.status === 429;
 }

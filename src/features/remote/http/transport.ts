@@ -46,6 +46,8 @@ interface OpenRequest {
   /** The POST. */
   first?: HttpRequest;
   latest?: HttpRequest;
+  /** If no answer follows it, this may be an error that lacks the request's id. */
+  lastMessage?: string;
   timer?: NodeJS.Timeout | undefined;
   lastEventId?: string | undefined;
   retryMs?: number | undefined;
@@ -152,7 +154,8 @@ export class HttpTransport implements Transport {
       message: (bytes, request) => this.#message(open, bytes, request),
       ended: (request) => {
         if (!this.#receiver.awaits(id)) this.#drop(id);
-        else if (!this.#resume(open, request)) void this.#unanswered(open, request, request.response.errorBody);
+        else if (!this.#resume(open, request))
+          void this.#unanswered(open, request, request.response.errorBody || (open.lastMessage ?? ""));
       },
     });
     return open.latest;
@@ -168,6 +171,7 @@ export class HttpTransport implements Transport {
     if (method === "initialize") this.#noteSession(bytes, request);
     if (method === "subscriptions/listen") this.#hasListened = true;
     this.fault = undefined;
+    open.lastMessage = bytes;
     this.#receive(bytes, request.credential, id);
     if (request.response.events && !this.#receiver.awaits(id))
       open.timer ??= setTimeout(() => this.#drop(id), BRIEF_MS);
@@ -198,9 +202,9 @@ export class HttpTransport implements Transport {
     if (method === "subscriptions/listen" && this.#hasListened && response.refused && !request.error) link.retire();
     else if (method === "subscriptions/listen" && response.events) link.interrupted();
     if (!link.profile) return this.#greetingFailed(open, request, body);
-    const lost = await this.#endIfLost(request);
-    if (this.#open.get(id) !== open) return;
     const { error, named } = errorIn(body, id);
+    const lost = await this.#endIfLost(request, named);
+    if (this.#open.get(id) !== open) return;
     // The call has run, whatever a request that was to resume it is told, and only its own answer counts.
     if (open.first && request !== open.first && (lost || !named || !error))
       return this.#fail(id, errorOf(server, open.first));
@@ -243,10 +247,10 @@ export class HttpTransport implements Transport {
   }
 
   /** Retires the session if a request's failure means that the server has lost it, and says whether it does. */
-  async #endIfLost(request: HttpRequest): Promise<boolean> {
+  async #endIfLost(request: HttpRequest, named = false): Promise<boolean> {
     const { link } = this.#options;
     if (!request.response.sent) link.unreachable();
-    const lost = await hasLostSession(request);
+    const lost = await hasLostSession(request, named);
     if (lost) link.retire();
     return lost;
   }

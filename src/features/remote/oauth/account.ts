@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type GatewayError, messageOf } from "../../../protocol/errors.js";
 import type { Log } from "../../../protocol/log.js";
 import { perishableKind } from "../../../storage/ledger/ledger.js";
-import { SignInError } from "../errors.js";
+import { IssuerRefusal, SignInError } from "../errors.js";
 import type { Challenge } from "../http/challenge.js";
 import type { RemoteSettings } from "../settings.js";
 import type { Tokens } from "./client.js";
@@ -16,6 +16,8 @@ const LEASE_MS = 4000;
 const LEASE_POLL_MS = 100;
 /** How long a failed refresh stands for the next, so that callers cannot flood an issuer that is down. */
 const FAILURE_MS = 1000;
+/** The same for one that the issuer refused without saying that the grant has ended. */
+const REFUSAL_MS = 4000;
 /** When a server refuses a token that is new, the next refresh waits this long, and each further one twice as long. */
 const FIRST_REST_MS = 2000;
 const LONGEST_REST_MS = 10 * 60 * 1000;
@@ -28,6 +30,8 @@ export interface AccountOptions {
   readonly log: Log;
   /** The sign-in has begun, ended or given way to another. */
   replaced(): void;
+  /** It has been renewed, after a refusal that seemed to call for a new one. */
+  recovered(): void;
 }
 
 /** The owner's sign-in to one server, as a running gateway uses it. */
@@ -108,6 +112,7 @@ export class Account {
     this.#signIn = signIn;
     const replaced = old?.id !== signIn?.id || !old?.tokens !== !signIn?.tokens;
     if (!replaced && old?.tokens?.access === signIn?.tokens?.access) return;
+    if (this.#failure?.error.reason === "remote_login_required") this.options.recovered();
     this.#failure = undefined;
     if (!replaced) return;
     this.accepted();
@@ -127,8 +132,12 @@ export class Account {
         },
         (cause: unknown) => {
           if (!this.#failure) log.warn({ cause: messageOf(cause) }, "the server's token could not be renewed");
-          const error = new SignInError(server, "needs a fresh token, which the gateway cannot get just now", true);
-          this.#failure = { error, until: performance.now() + FAILURE_MS };
+          const passing = !(cause instanceof IssuerRefusal);
+          const need = passing
+            ? "a fresh token, which the gateway cannot get just now"
+            : "a new sign-in, as its issuer refuses to renew the last";
+          const error = new SignInError(server, `needs ${need}`, passing);
+          this.#failure = { error, until: performance.now() + (passing ? FAILURE_MS : REFUSAL_MS) };
           throw error;
         },
       )
@@ -140,13 +149,14 @@ export class Account {
 
   async #exchange(stale: string): Promise<void> {
     const { server, remote, records, log } = this.options;
-    const { refresh, revoke, IssuerRefusal } = await import("./client.js");
+    const { refresh, revoke } = await import("./client.js");
     const signIn = await records.signIns.get(server);
     // Another replica has done it, or the owner has signed in or out.
     if (!signIn?.tokens?.refresh || signIn.tokens.access !== stale) return;
     const client = clientOf(signIn, remote);
     const tokens = await refresh(signIn.authority, client, signIn.tokens.refresh).catch((error: unknown) => {
-      if (!(error instanceof IssuerRefusal)) throw error;
+      // Issuers have words of their own for passing faults too, and a client's secret can be corrected.
+      if (!(error instanceof IssuerRefusal) || error.code !== "invalid_grant") throw error;
       log.warn({ cause: error.message }, "the sign-in to the server has ended");
       return undefined;
     });

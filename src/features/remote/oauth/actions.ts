@@ -65,7 +65,7 @@ export function signInActions(host: ActionContext, records: SignInRecords) {
       async run({ name, query: answer }) {
         const started = pending.get(name);
         if (!started)
-          throw new SetupError("the gateway has restarted since this sign-in began. Run the command again.");
+          throw new SetupError("since this sign-in began, another has replaced it or the gateway has restarted.");
         const { signIn, authorization } = started;
         const { redeem } = await import("./client.js");
         const { tokens, granted } = await redeem(signIn.authority, signIn.client, authorization, answer);

@@ -6,6 +6,7 @@ import * as oauth from "oauth4webapi";
 import * as z from "zod";
 import { basicAuthorization } from "../../../auth/issuers/issuer-client.js";
 import { messageOf, quote, SetupError } from "../../../protocol/errors.js";
+import { IssuerRefusal } from "../errors.js";
 import { validScopes } from "../http/challenge.js";
 import type { Authority } from "./discovery.js";
 import { fetchNamed, requireAllowed, type Sending } from "./guarded-fetch.js";
@@ -52,16 +53,6 @@ export interface Authorization {
   readonly redirectUri: string;
   readonly state: string;
   readonly verifier: string;
-}
-
-/** The issuer has answered with an OAuth error that will not pass. */
-export class IssuerRefusal extends SetupError {
-  constructor(
-    message: string,
-    readonly code: string,
-  ) {
-    super(message);
-  }
 }
 
 /** Registers the gateway as a client (RFC 7591). */

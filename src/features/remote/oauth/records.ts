@@ -37,7 +37,7 @@ export interface SignIn {
   readonly preset: boolean;
   /** Those that were asked for, or else those that the issuer gave by default. */
   readonly scopes: readonly string[];
-  /** Absent once the issuer has refused to renew them. */
+  /** Absent once the issuer has said that the grant has ended. */
   readonly tokens?: Tokens | undefined;
 }
 
