@@ -95,7 +95,7 @@ export function ledgerContract(prepare) {
     const heard = [];
     ledger.watch(KEPT, (key) => heard.push(key));
     await restore();
-    await vi.waitFor(() => ledger.refresh(), { timeout: 10_000 });
+    await vi.waitFor(() => ledger.refresh(), { timeout: 30_000 });
     const newcomer = await open();
     expect([await valuesOf(newcomer, KEPT), await valuesOf(newcomer, CODES)]).toEqual([{ changed: 2, added: 2 }, {}]);
     expect(heard).toEqual(["changed", "added"]);

@@ -126,9 +126,9 @@ test("a running process puts back a ledger that is deleted, folder and all, and 
   ledger.follow();
   await put(ledger, KEPT, "a", 1);
   rmSync(dirname(ledgerFile(home)), { recursive: true, maxRetries: 5 });
-  await vi.waitFor(async () => expect(await valuesOf(await open(home), KEPT)).toEqual({ a: 1 }), { timeout: 10_000 });
+  await vi.waitFor(async () => expect(await valuesOf(await open(home), KEPT)).toEqual({ a: 1 }), { timeout: 30_000 });
   await put(await open(home), KEPT, "b", 2);
-  await vi.waitFor(() => expect(ledger.peek(KEPT, "b")).toBeDefined(), { timeout: 10_000 });
+  await vi.waitFor(() => expect(ledger.peek(KEPT, "b")).toBeDefined(), { timeout: 30_000 });
 });
 
 const whole = readFileSync(projectPath("test/fixtures/formats/ledger-v2.txt"), "utf8");

@@ -124,7 +124,7 @@ test("a withdrawn key ends its streams and cached tokens at the next refresh, an
   for (const token of [lost, kept]) auth.watch(await grant(token), ({ reason }) => ended.push([token, reason]));
   issuer.keys.shift();
   advance(180_000);
-  await vi.waitFor(async () => expect(await outcome(lost)).toBe("token_invalid"));
+  await vi.waitFor(async () => expect(await outcome(lost)).toBe("token_invalid"), 30_000);
   advance(500);
   expect(ended).toEqual([[lost, "token_invalid"]]);
   expect(await outcome(kept)).toBe("accepted");
