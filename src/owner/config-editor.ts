@@ -92,7 +92,17 @@ export class ConfigEditor {
     const unlock = await this.#lock();
     const { gateways, warnings, ...loaded } = await this.#replace(edit).finally(unlock);
     const states = await Promise.all(gateways.map((gateway) => gateway.ask("settle")));
+    if (gateways.length === 0) warnings.push(...(await this.#servedInstead()));
     return { ...loaded, gateways: gateways.length, warnings: [...new Set([...warnings, ...states.flat()])] };
+  }
+
+  /** An owner who has hidden a tool here must not think that it is hidden there. */
+  async #servedInstead(): Promise<string[]> {
+    const running = await ControlClient.all<EditActions>(this.home);
+    const served = await Promise.all(running.map((gateway) => gateway.ask("configuration", { digest: sha256Hex("") })));
+    return served.map(
+      ({ file }) => `The running gateway does not have the change: it serves ${file ?? "what it was started with"}.`,
+    );
   }
 
   #sourcesWith(configText: string): Sources {

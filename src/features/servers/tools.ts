@@ -80,7 +80,9 @@ async function findTools(cli: Cli, editor: ConfigEditor, names: readonly string[
       known.map(({ visible }) => visible),
     );
     const remedy = meant ? `Did you mean ${quote(meant)}?` : 'Give a name as "gatehouse tools" shows it.';
-    throw new SetupError(`no tool is named ${quote(name)}, so nothing was changed. ${remedy}`);
+    throw new SetupError(
+      `no tool is named ${quote(name)} among the servers of ${editor.file}, so nothing was changed. ${remedy}`,
+    );
   });
   return [...new Set(found)];
 

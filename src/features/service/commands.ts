@@ -15,7 +15,7 @@ import { messageOf, SetupError } from "../../protocol/errors.js";
 import { workerEnvironment } from "../../upstream/stdio/environment.js";
 import { launchd } from "./launchd.js";
 import type { Manager, Service } from "./manager.js";
-import { readRecord, recordFile, recordOf, type ServiceRecord, saveRecord } from "./record.js";
+import { keptVariables, readRecord, recordFile, recordOf, type ServiceRecord, saveRecord } from "./record.js";
 import { drain, type ServiceGateway, serviceGateway, startAndWait } from "./running.js";
 import { withGivenSettings, withServiceDefaults } from "./saved-settings.js";
 import { scheduledTask } from "./scheduled-task.js";
@@ -78,7 +78,12 @@ export function restartCommand({ schema }: Cli): Command {
 async function up(sources: Sources): Promise<void> {
   const { schema, env } = sources;
   const [home, manager] = [homeOf(env), managerFor(process.platform)];
-  const record = recordOf(env, configFileOf(sources));
+  const kept = keptVariables(home);
+  const withKept = { ...kept, ...env };
+  const record = recordOf(withKept, configFileOf({ ...sources, env: withKept }));
+  const inherited = Object.keys(kept).filter((name) => !(name in env) && record.env[name] === kept[name]);
+  if (inherited.length > 0)
+    printLines(`The service keeps its ${inherited.join(", ")}. To start afresh, run gatehouse down first.`);
   await manager.probe().catch((error: unknown) => {
     throw new SetupError(
       `there is no service manager to run it (${messageOf(error)}). Nothing was saved. Run gatehouse in a terminal, or under your own supervisor.`,

@@ -1,7 +1,9 @@
 import { existsSync } from "node:fs";
 import type { Settings } from "../../config/settings.js";
 import type { Finding } from "../../host/extension.js";
+import { sameFile } from "../../platform/paths.js";
 import { findProgram } from "../../platform/programs.js";
+import { shellCommand } from "../../platform/shell.js";
 import { messageOf, quote } from "../../protocol/errors.js";
 import { PRODUCT } from "../../protocol/product.js";
 import { readRecord, recordFile, type ServiceRecord } from "./record.js";
@@ -10,7 +12,7 @@ import { serviceGateway } from "./running.js";
 const topic = "service";
 const RECORD_AGAIN = "Record this shell's Node and PATH with: gatehouse up";
 
-export async function diagnose({ home, servers }: Settings): Promise<Finding[]> {
+export async function diagnose({ home, servers, configFile = "" }: Settings): Promise<Finding[]> {
   if (!existsSync(recordFile(home))) return [{ topic, text: "None is installed. `gatehouse up` installs one." }];
   let record: ServiceRecord;
   try {
@@ -28,7 +30,13 @@ export async function diagnose({ home, servers }: Settings): Promise<Finding[]> 
       .filter((command) => !findProgram(command, { env }))
       .map((command) => `${quote(command)} is not on its PATH.`),
   ];
-  return [await checkRunning(home), ...stale.map((text) => ({ topic, text, remedy: RECORD_AGAIN }))];
+  const served = env.GATEHOUSE_CONFIG ?? configFile;
+  const checkOther = `It serves another file. To check that: ${shellCommand(["gatehouse", "doctor", "--config", served])}`;
+  return [
+    await checkRunning(home),
+    ...(sameFile(served, configFile) ? [] : [{ topic, text: checkOther }]),
+    ...stale.map((text) => ({ topic, text, remedy: RECORD_AGAIN })),
+  ];
 }
 
 async function checkRunning(home: string): Promise<Finding> {

@@ -3,7 +3,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { delimiter, dirname, isAbsolute, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import * as z from "zod";
-import { absolutePath, homeOf } from "../../config/located.js";
+import { absolutePath, homeConfigFile, homeOf } from "../../config/located.js";
 import { parseObject } from "../../json/parse-object.js";
 import { writeFileAtomic } from "../../platform/files.js";
 import { SetupError } from "../../protocol/errors.js";
@@ -13,6 +13,9 @@ const VERSION = 1;
 const RECORDED = /_PROXY$|^NODE_USE_|CERT(S|_FILE|_DIR)?$|_CA_BUNDLE$|CA_?FILE$|^TUNNEL_TOKEN$|^OTEL_|^PATHEXT$/i;
 const SECRET_VARIABLE = /^GATEHOUSE_\w*(SECRET|PASSWORD)$/;
 const SECRET_FILE_VARIABLE = /^GATEHOUSE_\w*(SECRET|PASSWORD)_FILE$/;
+
+/** The shell of a later `up` seldom has these. A previous secret is not kept, since to unset it must retire it. */
+const KEPT = /^(GATEHOUSE_(CONFIG|(?!PREVIOUS_)\w+_FILE)|TUNNEL_TOKEN|OTEL_\w+)$/i;
 
 const format = z.object({
   version: z.literal(VERSION),
@@ -25,6 +28,14 @@ export type ServiceRecord = z.output<typeof format>;
 
 export function recordFile(home: string): string {
   return join(home, "service.json");
+}
+
+/** The variables that an earlier `up` recorded, and that hold until one gives them anew. */
+export function keptVariables(home: string): Record<string, string> {
+  const env = savedRecord(home)?.env ?? {};
+  // The home's own file goes with a home that has been moved.
+  const usualFile = homeConfigFile(homeOf(env));
+  return Object.fromEntries(Object.entries(env).filter(([name, value]) => KEPT.test(name) && value !== usualFile));
 }
 
 export function recordOf(env: NodeJS.ProcessEnv, configFile: string): ServiceRecord {
@@ -58,9 +69,15 @@ export function saveRecord(home: string, record: ServiceRecord): Promise<void> {
   return writeFileAtomic(recordFile(home), `${JSON.stringify(record, null, 2)}\n`);
 }
 
-export function readRecord(home: string): ServiceRecord {
+function savedRecord(home: string): ServiceRecord | undefined {
   const file = recordFile(home);
-  const record = existsSync(file) && format.safeParse(parseObject(readFileSync(file, "utf8"))).data;
+  return existsSync(file) ? format.safeParse(parseObject(readFileSync(file, "utf8"))).data : undefined;
+}
+
+export function readRecord(home: string): ServiceRecord {
+  const record = savedRecord(home);
   if (record) return record;
-  throw new SetupError(`${file} is missing, damaged or from a later release. Write it again with: gatehouse up`);
+  throw new SetupError(
+    `${recordFile(home)} is missing, damaged or from a later release. Write it again with: gatehouse up`,
+  );
 }

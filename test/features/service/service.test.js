@@ -1,5 +1,5 @@
 // With a stand-in for the service manager. test/system/systemd.test.js has a real one.
-import { cpSync, existsSync, readdirSync, readFileSync, rmdirSync, statSync } from "node:fs";
+import { cpSync, existsSync, readdirSync, readFileSync, rmdirSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import {
@@ -115,6 +115,27 @@ describe.skipIf(process.platform === "win32")("the service", () => {
       expect(new Set(engine.runs.all().map(({ pid }) => isAlive(pid)))).toEqual(new Set([false]));
     },
   );
+
+  onLinux("up from a later shell keeps the service's file, secret and tunnel token, until down", async () => {
+    const user = await newUser();
+    const other = writeConfig({ port: user.port, sandbox: "off", mcpServers: { work: fixture() } });
+    const secretFile = join(tempDir(), "secret");
+    writeFileSync(secretFile, "s".repeat(40));
+    const env = { GATEHOUSE_SECRET_FILE: secretFile, TUNNEL_TOKEN: "made-up" };
+    const first = await user.run(["up", "--config", other], { env });
+    const client = await signedIn(user.origin, CODE.exec(first.stdout)[1]);
+    const recorded = () => JSON.parse(readFileSync(join(user.home, "service.json"), "utf8")).env;
+
+    expect((await user.run(["up"])).stdout).toMatch(/keeps its .*TUNNEL_TOKEN/);
+    expect(recorded()).toMatchObject({ ...env, GATEHOUSE_CONFIG: other });
+    expect((await client.call("work__add", { a: 2, b: 3 })).value).toEqual({ sum: 5 });
+    expect((await user.run(["doctor"])).stdout).toContain(`doctor --config ${other}`);
+    expect((await user.run(["remove", "notes"])).stdout).toContain(`does not have the change: it serves ${other}`);
+
+    await user.run(["down"]);
+    await user.run(["up"]);
+    expect([recorded().GATEHOUSE_CONFIG, recorded().TUNNEL_TOKEN]).toEqual([user.file, undefined]);
+  });
 
   onLinux(
     "a mistake stops the service with its cause, and an address that is not there yet is no mistake",
