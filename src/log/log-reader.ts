@@ -1,4 +1,4 @@
-import { statSync } from "node:fs";
+import { type BigIntStats, statSync } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import { parseObject } from "../json/parse-object.js";
 import { messageOf, SetupError } from "../protocol/errors.js";
@@ -13,13 +13,31 @@ export class LogReader {
 
   constructor(readonly path: string) {}
 
-  /** Makes `read` give only what is written from now on. */
-  skipToEnd(): this {
-    for (const path of filesOf(this.path)) {
-      const stats = statSync(path, { bigint: true, throwIfNoEntry: false });
-      if (stats) this.#positions.set(stats.ino, Number(stats.size));
+  /** Makes `read` start this many bytes before the end. Says whether that passes over anything. */
+  seekFromEnd(bytes: number): boolean {
+    let left = bytes;
+    for (const { ino, size } of this.#stats().reverse()) {
+      left -= Number(size);
+      this.#positions.set(ino, Math.min(Number(size), Math.max(0, -left)));
     }
-    return this;
+    return left < 0;
+  }
+
+  /** Makes `read` pass over the files that were rotated away before `time`. */
+  skipFilesBefore(time: number): void {
+    for (const { ino, size, mtimeMs } of this.#stats().slice(0, -1))
+      if (mtimeMs < time) this.#positions.set(ino, Number(size));
+  }
+
+  #stats(): BigIntStats[] {
+    return filesOf(this.path).flatMap((path) => {
+      try {
+        return statSync(path, { bigint: true });
+      } catch {
+        // If it is there and cannot be read, `read` says so.
+        return [];
+      }
+    });
   }
 
   async *read(): AsyncIterable<Entry> {
@@ -49,7 +67,7 @@ export class LogReader {
       const lines = Buffer.concat([...unended, piece.subarray(0, end)]);
       unended = [piece.subarray(end)];
       position += lines.length;
-      // A line that a crash or a full disk has torn is passed over.
+      // A line that a crash or a full disk has torn, or a seek has cut, is passed over.
       yield* lines
         .toString()
         .split("\n")

@@ -58,7 +58,8 @@ export async function drain(home: string): Promise<void> {
 
 /** Runs `start`, and gives the gateway once clients can reach it. Throws with the cause if it does not come up. */
 export async function startAndWait(home: string, start: () => Promise<void>): Promise<ServiceGateway> {
-  const log = new LogReader(homeLogFile(home, "gatehouse")).skipToEnd();
+  const log = new LogReader(homeLogFile(home, "gatehouse"));
+  log.seekFromEnd(0);
   await withProgress("Starting the service", start());
   return withProgress("Waiting until it is ready", untilReady(home, log));
 }

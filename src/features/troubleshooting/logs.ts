@@ -10,6 +10,9 @@ import { printable } from "../../protocol/errors.js";
 
 const FOLLOW_MS = 250;
 const LINES_BEFORE_FOLLOWING = 100;
+/** The last lines are looked for in an ever larger end of the log. */
+const USUAL_LINE_BYTES = 400;
+const WIDENING = 8;
 
 interface LogsFlags {
   readonly follow?: true;
@@ -43,8 +46,14 @@ async function printLog({ follow, server, lines = follow && LINES_BEFORE_FOLLOWI
       if ((server ?? entry.server) === entry.server) found.push(readableLine(entry, true));
     return found;
   };
-  const earlier = await withProgress("Reading the log", newLines());
-  process.stdout.write(earlier.slice(Math.max(0, earlier.length - (lines ?? earlier.length))).join(""));
+  const lastLines = async (count: number): Promise<string[]> => {
+    for (let bytes = count * USUAL_LINE_BYTES; ; bytes *= WIDENING) {
+      const hasMore = log.seekFromEnd(bytes);
+      const found = await newLines();
+      if (found.length >= count || !hasMore) return found.slice(Math.max(0, found.length - count));
+    }
+  };
+  process.stdout.write((await withProgress("Reading the log", lastLines(lines ?? Infinity))).join(""));
   // A reader such as `head` may leave.
   process.stdout.on("error", () => process.exit());
   while (follow) {

@@ -64,6 +64,21 @@ test("full logs are rotated within 100 MB, and logs -f follows through a rotatio
     expect(readFileSync(join(folder, `${name}.jsonl.4`), "utf8").slice(0, 80)).toContain("old.3");
 });
 
+test("the last lines are found however far back they lie, and through rotated files", async () => {
+  const home = tempDir();
+  const file = join(home, "logs/gatehouse.jsonl");
+  const line = (server, msg) => `${JSON.stringify({ time: 0, level: "info", msg, server })}\n`;
+  const chatter = line("loud", "é".repeat(300)).repeat(200);
+  mkdirSync(join(home, "logs"));
+  writeFileSync(`${file}.2`, chatter.repeat(20));
+  writeFileSync(`${file}.1`, line("quiet", "one") + line("quiet", "two") + chatter);
+  writeFileSync(file, chatter + line("quiet", "three") + line("loud", "last"));
+  const logs = async (...flags) => (await runGatehouse(["logs", ...flags], { home })).stdout;
+  expect((await logs("-n", "2", "--server", "quiet")).match(/one|two|three|last/g)).toEqual(["two", "three"]);
+  expect((await logs("-n", "300")).match(/\n/g)).toHaveLength(300);
+  expect(await logs("-n", "0")).toBe("");
+});
+
 test("a gateway that serves another file keeps no log in the home, and logs says so", async () => {
   const gateway = await startGateway({ config: { mcpServers: {} } });
   await gateway.stop();
