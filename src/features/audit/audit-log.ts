@@ -81,7 +81,8 @@ export class AuditLog implements RefusalWriter {
       claims: caller && this.#chosen(claims),
       server: record.server,
       method,
-      name: loggedName(record),
+      // A name that led to no server is known only as the caller gave it.
+      name: loggedName(record) ?? loggedName({ name: record.calledAs }),
       // A client that hangs up in the middle of its body has been allowed nothing.
       decision: outcome === "refused" || method === undefined ? "deny" : "allow",
       reason: record.reason,

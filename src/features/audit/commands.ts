@@ -24,6 +24,13 @@ interface Row {
   readonly outcome: string;
 }
 
+/** By the audit log's outcome. `deny` is also how an approval is ended. */
+const DECISIONS = new Map<unknown, string>([
+  ["approved", "approved"],
+  ["denied", "denied"],
+  ["ended", "denied"],
+]);
+
 export function historyCommand(): Command {
   return new Command("history")
     .description("list tool calls and your decisions on them, oldest first; no gateway needs to run")
@@ -57,7 +64,9 @@ async function readHistory(flags: HistoryFlags): Promise<Row[]> {
   const { subject, server, since } = flags;
   const earliest = since === undefined ? 0 : Date.now() - durationOf("--since", since);
   const rows: Row[] = [];
-  for await (const entry of new LogReader(fileOf(flags)).read()) {
+  const log = new LogReader(fileOf(flags));
+  log.skipFilesBefore(earliest);
+  for await (const entry of log.read()) {
     const row = rowOf(entry);
     if (!row || Date.parse(row.time) < earliest) continue;
     if ((subject ?? row.subject) === row.subject && (server ?? row.server) === row.server) rows.push(row);
@@ -66,7 +75,7 @@ async function readHistory(flags: HistoryFlags): Promise<Row[]> {
 }
 
 function rowOf({ event, method, time, subject, server, name, outcome }: Entry): Row | undefined {
-  const decided = event === "approval" && (outcome === "approved" || outcome === "denied");
+  const decided = event === "approval" ? DECISIONS.get(outcome) : undefined;
   if (!decided && !(event === "request" && method === "tools/call")) return undefined;
   const text = (value: unknown): string | null => (typeof value === "string" ? value : null);
   return {
@@ -74,6 +83,6 @@ function rowOf({ event, method, time, subject, server, name, outcome }: Entry): 
     subject: text(subject),
     server: text(server),
     name: text(name),
-    outcome: String(outcome),
+    outcome: decided ?? String(outcome),
   };
 }

@@ -1,6 +1,7 @@
-import { appendFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { appendFileSync, mkdirSync, readFileSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { ask, decide } from "../../support/approvals.js";
 import { fixture, runGatehouse, startGateway, tempDir, writeConfig } from "../../support/index.js";
 
 const ODD = "eve\x1b[2J\u009b";
@@ -72,4 +73,32 @@ test("history reads a long file with long lines whole, and says so when it is gi
   const history = (path) => runGatehouse(["history", "--json", "--audit-file", path]);
   expect(JSON.parse((await history(join(folder, "audit.jsonl"))).stdout).map((row) => row.subject)).toEqual(subjects);
   expect(await history(folder)).toMatchObject({ code: 2, stderr: expect.stringContaining("cannot be read") });
+});
+
+test("history --since passes over a file that was rotated away before then, and reads the later ones", async () => {
+  const file = join(tempDir(), "audit.jsonl");
+  const time = new Date().toISOString();
+  for (const suffix of [".2", ".1", ""])
+    writeFileSync(file + suffix, `${JSON.stringify({ time, event: "request", method: "tools/call", name: suffix })}\n`);
+  for (const suffix of [".2", ""]) utimesSync(file + suffix, 1000, 1000);
+  const { stdout } = await runGatehouse(["history", "--json", "--since", "1d", "--audit-file", file]);
+  expect(JSON.parse(stdout).map(({ name }) => name)).toEqual([".1", ""]);
+});
+
+test("history names a tool that led to no server, and shows that the owner ended an approval", async () => {
+  const gateway = await serveHome({ ask: "all", limits: { approvalWait: 0 } });
+  const ann = await gateway.client("modern", { subject: "ann" });
+  await ann.call("shell__run");
+  const { id, reply } = await ask(gateway, () => ann.call("notes__echo"));
+  await reply;
+  await decide(gateway, id, true, 60_000);
+  await decide(gateway, id, false);
+  await gateway.stop();
+  const rows = JSON.parse((await runGatehouse(["history", "--json"], gateway)).stdout);
+  expect(rows.map(({ name, outcome }) => `${name} ${outcome}`).sort()).toEqual([
+    "echo approved",
+    "echo denied",
+    "echo refused",
+    "shell__run refused",
+  ]);
 });
