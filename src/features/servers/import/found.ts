@@ -45,11 +45,13 @@ export function findServers({ client, path }: ClientFile, schema: Schema): Found
   if (diagnostics.failed) throw diagnostics.toError();
   if (!file) return [];
   const projects = [...file.at("projects").members()].filter(([, each]) => each.at("mcpServers").members().size > 0);
+  // The user's own servers need not be read again for each project.
+  const withoutUsers = file.with({ ...Object(file.value), mcpServers: undefined });
   return ["", ...projects.map(([folder]) => folder)].flatMap((project) => {
     const context = { schema, env: process.env, project, diagnostics: new Diagnostics() };
     const companions = companionsOf(file, context).flatMap((each) => readIfPresent(each, diagnostics) ?? []);
     if (diagnostics.failed) throw diagnostics.toError();
-    const entries = translateServers(file, companions, context) ?? [];
+    const entries = translateServers(project === "" ? file : withoutUsers, companions, context) ?? [];
     if (entries.length === 0 && context.diagnostics.failed) throw context.diagnostics.toError();
     return entries
       .filter(({ written }) => project === "" || written.path[0] === "projects")

@@ -1,5 +1,4 @@
 import { readText } from "../../../config/config-file.js";
-import { mapText } from "../../../config/located.js";
 import { asWritten } from "../../../config/substitution.js";
 import { prefixesOf, SEPARATOR } from "../../../gateway/palette/names.js";
 import { compileGlob } from "../../../gateway/policy/glob.js";
@@ -12,30 +11,44 @@ import { type Found, INPUT } from "./found.js";
 
 export type Named = Pick<Found, "name" | "fields">;
 
-/** Each entry is compared with every other, and its launch takes its secret files to be read. */
-const LAUNCHES = new WeakMap<Fields, unknown>();
+/** What an entry starts or reaches, and with which keys. */
+interface Launch {
+  /** Each value, by where it stands in the entry. */
+  readonly values: ReadonlyMap<string, string>;
+  /** The same as one text, which is quick to compare. */
+  readonly text: string;
+  readonly hasInputs: boolean;
+}
 
-/** What an entry starts or reaches, and with which keys. Clients spell the same value in different ways. */
-function launchOf({ command, args, env, cwd, envFile, url, headers }: Fields): unknown {
-  const lowerCase = Object.entries(Object(headers)).map(([name, value]) => [name.toLowerCase(), value]);
-  return mapText(
-    {
-      command,
-      args,
-      env,
-      cwd,
-      envFile,
-      url,
-      headers: lowerCase.length > 0 ? Object.fromEntries(lowerCase) : undefined,
-    },
-    (text) =>
-      text
-        .replace(/(?<!\$)\$\{(?:env:)?(\w+)(?::-)?\}/g, (_, name) => `\${${name}}`)
-        .replace(/(?<!\$)\$\{(?:env:)?(\w+):-([^{}]+)\}/g, (_, name, fallback) =>
-          process.env[name] ? `\${${name}}` : fallback,
-        )
-        .replace(FILE_REFERENCE, (whole, path) => contentOf(path) ?? whole),
-  );
+/** Each entry is compared with every other, and its launch takes its secret files to be read. */
+const LAUNCHES = new WeakMap<Fields, Launch>();
+
+function launchOf(fields: Fields): Launch {
+  const known = LAUNCHES.get(fields);
+  if (known) return known;
+  const { command, args, env, cwd, envFile, url } = fields;
+  const headers = Object.entries(Object(fields.headers)).map(([name, value]) => [name.toLowerCase(), value]);
+  const values = valuesIn({ command, args, env, cwd, envFile, url, headers: Object.fromEntries(headers) }).sort();
+  const hasInputs = values.some(([, value]) => value.search(INPUT) >= 0);
+  const launch = { values: new Map(values), text: JSON.stringify(values), hasInputs };
+  LAUNCHES.set(fields, launch);
+  return launch;
+}
+
+function valuesIn(value: unknown, place = ""): [place: string, value: string][] {
+  if (value === undefined) return [];
+  if (typeof value !== "object" || value === null) return [[place, normalized(String(value))]];
+  return Object.entries(value).flatMap(([key, member]) => valuesIn(member, `${place}/${key}`));
+}
+
+/** Clients spell the same value in different ways. */
+function normalized(text: string): string {
+  return text
+    .replace(/(?<!\$)\$\{(?:env:)?(\w+)(?::-)?\}/g, (_, name) => `\${${name}}`)
+    .replace(/(?<!\$)\$\{(?:env:)?(\w+):-([^{}]+)\}/g, (_, name, fallback) =>
+      process.env[name] ? `\${${name}}` : fallback,
+    )
+    .replace(FILE_REFERENCE, (whole, path) => contentOf(path) ?? whole);
 }
 
 function contentOf(file: string): string | undefined {
@@ -46,23 +59,24 @@ function contentOf(file: string): string | undefined {
   }
 }
 
-/** With `loosely`, a value that is to be asked for may be anything. */
-function isSame(one: unknown, other: unknown, loosely: boolean): boolean {
-  if (Array.isArray(one) || isRecord(one) || Array.isArray(other) || isRecord(other)) {
-    const keys = new Set([one, other].flatMap((value) => Object.keys(Object(value))));
-    return [...keys].every((key) => isSame(Object(one)[key], Object(other)[key], loosely));
-  }
-  if (one === undefined || other === undefined) return one === other;
-  const covers = (pattern: string, text: string): boolean =>
-    pattern.search(INPUT) >= 0 && compileGlob(pattern.replace(INPUT, "*"))(text);
-  const [a, b] = [String(one), String(other)];
-  return a === b || (loosely && (covers(a, b) || covers(b, a)));
+/** Whether `text` is `pattern` with something in the place of each value that is to be asked for. */
+function fills(text: string, pattern: string): boolean {
+  return text === pattern || (pattern.search(INPUT) >= 0 && compileGlob(pattern.replace(INPUT, "*"))(text));
 }
 
+/** Between entries of one name, a value that is to be asked for may be anything. */
 export function isSameServer(one: Named, other: Named): boolean {
+  const [a, b] = [launchOf(one.fields), launchOf(other.fields)];
+  if (a.text === b.text) return true;
+  if (!(a.hasInputs || b.hasInputs) || a.values.size !== b.values.size) return false;
   const stem = (name: string): string => name.replace(/-\d+$/, "");
-  for (const { fields } of [one, other]) if (!LAUNCHES.has(fields)) LAUNCHES.set(fields, launchOf(fields));
-  return isSame(LAUNCHES.get(one.fields), LAUNCHES.get(other.fields), stem(one.name) === stem(other.name));
+  return (
+    stem(one.name) === stem(other.name) &&
+    [...a.values].every(([place, value]) => {
+      const counterpart = b.values.get(place);
+      return counterpart !== undefined && (fills(value, counterpart) || fills(counterpart, value));
+    })
+  );
 }
 
 /** A list may name a tool as `/mcp` shows it, which would match nothing once the server has another name. */
