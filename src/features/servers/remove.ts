@@ -1,5 +1,6 @@
 import { Command } from "commander";
 import type { Entry } from "../../config/clients/translate.js";
+import { SettingsError } from "../../config/diagnostics.js";
 import { editJson } from "../../config/json-edit.js";
 import { suggest } from "../../config/spelling.js";
 import type { Cli } from "../../host/host.js";
@@ -16,6 +17,9 @@ export function removeCommand(cli: Cli): Command {
   return withConfigFlag(command).action(async (name: string, flags: EditFlags) => {
     const editor = editorFor(cli, flags);
     const entry = requireEntry(editor, editor.read(), name);
+    await editor.gateways();
+    requireRemovable(editor, entry);
+    // A sign-out needs the entry, so it comes first, once it is plain that the removal will not be refused.
     if (entry.isRemote) await signOut(cli, editor, entry, flags);
     report(`Removed ${quote(name)} from ${editor.file}.`, await removeServer(editor, name));
   });
@@ -47,10 +51,19 @@ function requireEntry(editor: ConfigEditor, text: string, name: string): Entry {
   throw new SetupError(`${editor.file} has no server named ${quote(name)}.${remedy}`);
 }
 
-/** A sign-out needs the entry, so it comes first, once it is plain that the removal will not be refused. */
+/** A rule that names the server is not taken out with it, or else it would be missing when the server is added again. */
+function requireRemovable(editor: ConfigEditor, entry: Entry): void {
+  try {
+    editor.load(editJson(editor.read(), pathOf(entry), undefined));
+  } catch (error) {
+    if (!(error instanceof SettingsError)) throw error;
+    throw new SetupError(
+      `${quote(entry.name)} was not removed, because without it the file would have a mistake. If a rule names it, take it out there first.\n${error.message}`,
+    );
+  }
+}
+
 async function signOut(cli: Cli, editor: ConfigEditor, entry: Entry, { config }: EditFlags): Promise<void> {
-  await editor.gateways();
-  editor.load(editJson(editor.read(), pathOf(entry), undefined));
   await cli.run(["logout", ...(config ? ["--config", editor.file] : []), "--", entry.name]).catch((error: unknown) => {
     if (!(error instanceof SetupError)) throw error;
     printLines(`No sign-in was ended: ${error.message}`);

@@ -96,6 +96,7 @@ test.each([
   [["add", "b", "http://far.example/mcp"], "Plain HTTP"],
   [["remove", "aa"], 'Did you mean "a"'],
   [["remove", "a"], 'no server named "a"'],
+  [["remove", "a"], "If a rule names it, take it out there first"],
 ])("%j is refused", async (args, cause) => {
   const owner = new Owner();
   owner.configure({ mcpServers: { a: { command: "x", disabled: true } }, policy: [{ servers: "a", tools: "*" }] });
