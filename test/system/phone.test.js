@@ -170,6 +170,8 @@ test("the owner invites a client, finds it, and revokes it and then the phone", 
   expect((await invited.request("tools/list")).text).not.toContain("other__");
 
   await shows("#access .search + article", /marigold.*only notes/);
+  await page.getByLabel("Search who has access").fill("notes");
+  await eventually(async () => expect(await page.locator("#access h3").allTextContents()).toEqual(["marigold"]));
   await page.getByLabel("Search who has access").fill("MARI");
   await tap(page.locator("#access"), "Revoke");
   await eventually(async () => expect(await statusWith(replicas[0], tokens)).toBe(401));

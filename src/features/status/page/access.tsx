@@ -11,8 +11,8 @@ const KINDS: Readonly<Record<string, string>> = { owner: "owner's token", subjec
 export function Access({ status: { accessId } }: { status: Overview }): VNode {
   const { data = [], error } = useLoaded<AccessRow[]>("api/access", { everyMs: 3000 });
   const [search, setSearch] = useState("");
-  const matches = ({ id, kind, subject, client, scopes }: AccessRow): boolean =>
-    [id, kind, subject, client, ...scopes].join(" ").toLowerCase().includes(search.toLowerCase());
+  const matches = ({ id, kind, subject, client, host, only, scopes }: AccessRow): boolean =>
+    [id, kind, subject, client, host, only, scopes].flat().join(" ").toLowerCase().includes(search.toLowerCase());
   const rows = data.filter(matches).sort((a, b) => b.created.localeCompare(a.created));
   const empty = search ? "Nobody matches." : "No sign-in or token is recorded, and nobody has called lately.";
   return (
