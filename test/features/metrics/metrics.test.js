@@ -38,17 +38,17 @@ test("a run in which a worker crashes and a token is refused shows in the counte
 test("the histogram is cumulative, in seconds, and leaves out refusals", async () => {
   const started = performance.now();
   await client.request("prompts/get", { name: "a__greet", arguments: { name: "x" } });
-  const seconds = (performance.now() - started) / 1000;
   await client.request("prompts/get", { name: "nowhere__greet" });
 
   const { samples, value } = await scrape(gateway);
+  // The gateway may stop its clock after the client has the reply, but not after it has reported the time.
+  const seconds = (performance.now() - started) / 1000;
   const labels = { method: "prompts/get" };
   const sum = value("call_duration_seconds_sum", labels);
   expect(value("calls_total", labels)).toBe(2);
   expect(value("call_duration_seconds_count", labels)).toBe(1);
   expect(sum).toBeGreaterThan(0);
-  // The gateway may stop its clock a little after the client has the reply.
-  expect(sum).toBeLessThan(seconds + 0.5);
+  expect(sum).toBeLessThan(seconds);
   const buckets = samples.filter((sample) => sample.labels.le && sample.labels.method === "prompts/get");
   expect(buckets.at(-1).labels.le).toBe("+Inf");
   for (const { labels, value } of buckets) expect(value).toBe(Number(labels.le === "+Inf" || sum <= labels.le));
