@@ -274,6 +274,18 @@ test("with lists, a failed start names the path or the network that it probably 
   expect((await client.call("network__any")).error.message).toContain("has no network");
 });
 
+test("by default, a failed start names the hidden file that the server was given", async () => {
+  const home = tempDir();
+  const path = plant(home, "secrets/account.json");
+  const mcpServers = {
+    script: { command: plant(home, "server", "#!/bin/sh\n", 0o755) },
+    key: { command: "sh", args: ["-c", 'cat "$ACCOUNT"'], env: { ACCOUNT: path } },
+  };
+  const client = await (await startGateway({ config: { mcpServers }, home, defaults: true })).client();
+  expect((await client.call("script__any")).error.message).toContain(`hides "${mcpServers.script.command}"`);
+  expect((await client.call("key__any")).error.message).toContain(`hides "${path}"`);
+});
+
 test("the homes of version 1 are found, and one that was shared by default is copied for each caller", async () => {
   const [home, configFile] = [tempDir(), join(tempDir(), "mcp.json")];
   const { server, shared, ofAnn } = JSON.parse(textOf(projectPath("test/fixtures/formats/homes-v1.json")));

@@ -5,7 +5,7 @@ import { findProgram } from "../../platform/programs.js";
 import type { ServerFault } from "../../upstream/connector.js";
 import { pathsNamedBy } from "./exposure.js";
 import { filesOfProgram, systemFiles } from "./programs.js";
-import type { SandboxLists } from "./read-settings.js";
+import type { Sandbox, SandboxLists } from "./read-settings.js";
 
 /** Commands that fetch the package which they run. */
 const FETCHES = /^(?:npx|pnpx|bunx|uvx|pipx|(?:pnpm|yarn) dlx|npm (?:exec|x)|bun x|uv (?:run|tool)|deno run)(?: |$)/;
@@ -13,11 +13,7 @@ const NEEDS_SETUID = /^\/snap\/|\/(?:sudo|doas|pkexec|snap|flatpak|distrobox|too
 const NAMED_PATHS = 3;
 
 /** Adds to a failed start what the sandbox has probably kept from the server. */
-export function explainFailure(
-  fault: ServerFault,
-  server: ServerSettings,
-  lists: SandboxLists | undefined,
-): ServerFault {
+export function explainFailure(fault: ServerFault, server: ServerSettings, { lists, hidden }: Sandbox): ServerFault {
   const because = (cause: string, remedy: string): ServerFault => ({
     problem: `${fault.problem}, probably because ${cause}`,
     remedy,
@@ -27,6 +23,13 @@ export function explainFailure(
     return because(
       "its command needs privileges that no sandbox has",
       'Install it another way, or set "sandbox": "off".',
+    );
+  const given = [...(program ? [tracePath(program)] : []), ...pathsNamedBy(server)];
+  const unseen = given.find(({ real, exists }) => exists && hidden.some((path) => holds(tracePath(path).real, real)));
+  if (unseen)
+    return because(
+      `its sandbox hides ${JSON.stringify(unseen.real)}, as one of the gateway's own files`,
+      "Give it a copy outside the gateway's home.",
     );
   if (!lists) return fault;
 

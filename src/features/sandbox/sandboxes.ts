@@ -101,7 +101,7 @@ export class Sandboxes {
         const home = lists && (await privateHome(server, sandbox, server.isolation === "shared" ? undefined : owner));
         return (launch) => launchConfined(bwrap, sandbox, home, launch);
       },
-      explain: (fault) => (this.confines(server) ? explainFailure(fault, server, lists) : fault),
+      explain: (fault) => (this.confines(server) ? explainFailure(fault, server, sandbox) : fault),
     };
   }
 }
