@@ -86,8 +86,10 @@ test("a listener goes on hearing after a crash", async () => {
 test("workers that die before they have served anyone are replaced more and more slowly", async () => {
   const { client, ready } = all.looping;
   await expectEcho(await client());
-  for (const count of [1, 2, 3]) process.kill((await ready(count)).workerPid, "SIGKILL");
+  for (const count of [1, 2]) process.kill((await ready(count)).workerPid, "SIGKILL");
+  const { workerPid } = await ready(3);
   const killedAt = Date.now();
+  process.kill(workerPid, "SIGKILL");
   expect((await ready(4)).time - killedAt).toBeGreaterThanOrEqual(200);
   await expectEcho(await client());
 });
