@@ -78,10 +78,11 @@ export function restartCommand({ schema }: Cli): Command {
 async function up(sources: Sources): Promise<void> {
   const { schema, env } = sources;
   const [home, manager] = [homeOf(env), managerFor(process.platform)];
-  const kept = keptVariables(home);
-  const withKept = { ...kept, ...env };
-  const record = recordOf(withKept, configFileOf({ ...sources, env: withKept }));
-  const inherited = Object.keys(kept).filter((name) => !(name in env) && record.env[name] === kept[name]);
+  const kept = keptVariables(home).filter(([name]) => env[name] === undefined);
+  // Not in a copy, which on Windows would have Path and no PATH.
+  for (const [name, value] of kept) env[name] = value;
+  const record = recordOf(env, configFileOf(sources));
+  const inherited = kept.filter(([name, value]) => record.env[name] === value).map(([name]) => name);
   if (inherited.length > 0)
     printLines(`The service keeps its ${inherited.join(", ")}. To start afresh, run gatehouse down first.`);
   await manager.probe().catch((error: unknown) => {

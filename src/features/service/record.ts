@@ -31,11 +31,11 @@ export function recordFile(home: string): string {
 }
 
 /** The variables that an earlier `up` recorded, and that hold until one gives them anew. */
-export function keptVariables(home: string): Record<string, string> {
+export function keptVariables(home: string): [name: string, value: string][] {
   const env = savedRecord(home)?.env ?? {};
   // The home's own file goes with a home that has been moved.
   const usualFile = homeConfigFile(homeOf(env));
-  return Object.fromEntries(Object.entries(env).filter(([name, value]) => KEPT.test(name) && value !== usualFile));
+  return Object.entries(env).filter(([name, value]) => KEPT.test(name) && value !== usualFile);
 }
 
 export function recordOf(env: NodeJS.ProcessEnv, configFile: string): ServiceRecord {
