@@ -11,7 +11,7 @@ const REFERENCE = /(?<!\$)\$\{(?![^{}]*:-[^{}])|\{(env|file):|^(\w+ )?(\$[A-Z_][
 
 /** Secrets that stand inside a longer text. Each pattern has the text before the secret, and then the secret. */
 const EMBEDDED = [
-  /(:\/\/[^\s/:@]*:)([^\s/@]+)(?=@)/g,
+  /(:\/\/[^\s/:@[]*:)([^\s/@]+|(?!\d+\b|\/)[^\s@]+)(?=@)/g,
   /((?:^|[?&; ])[\w-]{0,64}(?:key|token|secret|password)=)([^\s&;#]+)/gi,
   /(^[\w-]{0,64}(?:authorization|key|token|secret): *(?:[a-z]+ +)?)(\S+)$/gi,
   /("[\w-]{0,64}(?:key|token|secret|password)" *: *")([^"\\]+)(?=")/gi,

@@ -370,6 +370,15 @@ test.each([{ command: ref("BLANK") }, { url: `${ref("BLANK")}/mcp` }, { ...X, ti
   },
 );
 
+test("a file holds a secret also where a URL's password has an unescaped slash", () => {
+  const holds = (url) => load({ file: oneServer({ args: [url] }) }).settings.configHoldsSecret;
+  expect(["postgres://ann:p/w@db", "http://site:8080/@ann", "http://[::1]/@ann"].map(holds)).toEqual([
+    true,
+    false,
+    false,
+  ]);
+});
+
 test("Goose's entries keep their digits, keys and restrictions", () => {
   write("goose/permission.yaml", "user:\n  never_allow: [a__w]\n  always_allow: [a__r]\n");
   const file = `extensions:
