@@ -1,11 +1,7 @@
 import { JsonObject } from "../json/json-object.js";
 import { isLarger } from "../json/json-scanner.js";
-import type { Call } from "../protocol/call.js";
 import { offers } from "../protocol/capabilities.js";
 import { APPS_EXTENSION, SKILLS_EXTENSION, TASKS_EXTENSION } from "../protocol/meta-keys.js";
-import { PROMPTS, TOOLS } from "../protocol/methods.js";
-import type { Backend } from "./backend.js";
-import type { Policy } from "./policy/policy.js";
 import { ownResult, strictestHints, UNCACHEABLE } from "./results.js";
 
 /** A palette parses the settings of each extension, and real ones have a handful. */
@@ -24,25 +20,6 @@ export function deliverable(discovery: JsonObject): JsonObject {
     "capabilities",
     carried.members.length > 0 ? capabilities.with("extensions", carried) : capabilities.without("extensions"),
   );
-}
-
-/** A caller who may use nothing of a server gets none of its instructions. A rule may leave that to its lists. */
-export async function shownDiscovery(
-  discovery: JsonObject,
-  call: Call,
-  backend: Backend,
-  policy: Policy,
-): Promise<JsonObject> {
-  const { caller } = call;
-  const { name: server, lists } = backend;
-  if (!discovery.has("instructions") || policy.surelyAdmits(caller, server)) return discovery;
-  for (const listing of [TOOLS, PROMPTS].filter(({ kind }) => policy.allowsAny(caller, server, kind))) {
-    const part = lists.catalog(caller).part(listing);
-    if (!part.lastKnown) await lists.all(call, listing).catch(() => {});
-    for (const [name, { definition }] of part.lastKnown ?? [])
-      if (policy.allows(caller, server, listing.kind, name, definition)) return discovery;
-  }
-  return discovery.without("instructions");
 }
 
 /** `parts` holds each server's discovery under its prefix, or undefined for one that could not be asked. */

@@ -5,13 +5,13 @@ import { offers } from "../protocol/capabilities.js";
 import { KINDS, type Kind, type Listing, SKILLS } from "../protocol/methods.js";
 import { type Reply, resultOf } from "../protocol/reply.js";
 import type { Backend } from "./backend.js";
-import { mergeDiscoveries, shownDiscovery } from "./discovery.js";
+import { mergeDiscoveries } from "./discovery.js";
 import { itemsIn } from "./pages.js";
 import type { Policy } from "./policy/policy.js";
 import { ownResult, UNCACHEABLE } from "./results.js";
 import { holdsSkillFiles, presentSkill, presentSkillFiles, type Showing } from "./skills.js";
 import { earlierTurns, inOwnTurn, mapInSlices } from "./turns.js";
-import type { Target, View } from "./view.js";
+import { shownDiscovery, type Target, type View } from "./view.js";
 
 /** Shows a server as it is: names, pages and cursors are its own. */
 export class SingleView implements View {

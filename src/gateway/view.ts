@@ -1,9 +1,10 @@
 import type { JsonObject } from "../json/json-object.js";
 import type { Call } from "../protocol/call.js";
 import { GatewayError, quote } from "../protocol/errors.js";
-import type { Kind, Listing } from "../protocol/methods.js";
+import { type Kind, type Listing, PROMPTS, TOOLS } from "../protocol/methods.js";
 import type { Reply } from "../protocol/reply.js";
 import type { Backend } from "./backend.js";
+import type { Policy } from "./policy/policy.js";
 
 /** A tool, prompt or resource, by its server and that server's own name for it. */
 export interface Target {
@@ -35,4 +36,23 @@ export interface View {
 
 export function unknownName(kind: Kind, name: string): GatewayError {
   return new GatewayError("name_unknown", `No server here has the ${kind.slice(0, -1)} ${quote(name)}.`);
+}
+
+/** A caller who may use nothing of a server gets none of its instructions. A rule may leave that to its lists. */
+export async function shownDiscovery(
+  discovery: JsonObject,
+  call: Call,
+  backend: Backend,
+  policy: Policy,
+): Promise<JsonObject> {
+  const { caller } = call;
+  const { name: server, lists } = backend;
+  if (!discovery.has("instructions") || policy.surelyAdmits(caller, server)) return discovery;
+  for (const listing of [TOOLS, PROMPTS].filter(({ kind }) => policy.allowsAny(caller, server, kind))) {
+    const part = lists.catalog(caller).part(listing);
+    if (!part.lastKnown) await lists.all(call, listing).catch(() => {});
+    for (const [name, { definition }] of part.lastKnown ?? [])
+      if (policy.allows(caller, server, listing.kind, name, definition)) return discovery;
+  }
+  return discovery.without("instructions");
 }
