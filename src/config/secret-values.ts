@@ -9,6 +9,9 @@ const SCHEME = /^(bearer|basic|token|apikey) +(?=\S)/i;
 /** A value that is filled in later, in our words or a client's. */
 const REFERENCE = /(?<!\$)\$\{(?![^{}]*:-[^{}])|\{(env|file):|^(\w+ )?(\$[A-Z_][A-Z\d_]*|%\w+%)$/;
 
+/** As in `MYSQL_PASS` and `ADO_PAT`. Alone, `PWD` is a folder. */
+const SHORT_SECRET_NAME = /_(pass|passwd|passphrase|pwd|pat)$/i;
+
 /** Secrets that stand inside a longer text. Each pattern has the text before the secret, and then the secret. */
 const EMBEDDED = [
   /(:\/\/[^\s/:@[]*:)([^\s/@]+|(?!\d+\b|\/)[^\s@]+)(?=@)/g,
@@ -51,7 +54,11 @@ export function replaceSecrets<Value>(value: Value, replace: (secret: ServerSecr
   const text = String(value);
   const hide = (before: string, secret: string): string =>
     before + (REFERENCE.test(secret) || isPath(secret) ? secret : replace({ name, value: secret }));
-  if (isCredentialHeader(name) && !REFERENCE.test(text) && !/^(true|false|)$/i.test(text)) {
+  if (
+    (isCredentialHeader(name) || SHORT_SECRET_NAME.test(name)) &&
+    !REFERENCE.test(text) &&
+    !/^(true|false|)$/i.test(text)
+  ) {
     const scheme = SCHEME.exec(text)?.[0] ?? "";
     return hide(scheme, text.slice(scheme.length)) as Value;
   }

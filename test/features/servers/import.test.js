@@ -49,6 +49,18 @@ test("each server comes once, with every copy's restrictions and no key, and a s
   expect([owner.text, owner.holding(KEY).length, contents()]).toEqual([first, 2, before]);
 });
 
+test("a key moves into a file under the short names for a password too", async () => {
+  const owner = new Owner();
+  const env = { MYSQL_PASS: KEY, ADO_PAT: KEY, BYPASS: "cache" };
+  owner.write(".cursor/mcp.json", { mcpServers: { db: program("db", { env }) } });
+  await owner.ok(["import", "--yes"]);
+  expect(owner.servers.db.env).toEqual({
+    MYSQL_PASS: ref("file:secrets/db/MYSQL_PASS"),
+    ADO_PAT: ref("file:secrets/db/ADO_PAT"),
+    BYPASS: "cache",
+  });
+});
+
 test("a stricter copy of a saved server tightens it, and one that is switched off is only pointed out", async () => {
   const owner = new Owner();
   const mcpServers = {
