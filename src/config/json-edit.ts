@@ -10,8 +10,17 @@ export function editJson(text: string, path: JSONPath, value: unknown): string {
   if (node) return splice(text, node.offset, endOf(node), layOut(value, text, indentAt(text, node.offset)));
   const [parentPath, key] = [path.slice(0, -1), path.at(-1) as string | number];
   const parent = findNodeAtLocation(root, parentPath);
-  if (parent?.type === (typeof key === "number" ? "array" : "object")) return append(text, parent, key, value);
+  if (parent?.type === (typeof key === "number" ? "array" : "object")) return append(text, parent, [[key, value]]);
   return editJson(text, parentPath, typeof key === "number" ? [value] : { [key]: value });
+}
+
+/** Adds members that the object at `path` does not have yet, in one pass over the text. */
+export function addMembers(text: string, path: JSONPath, members: ReadonlyMap<string, unknown>): string {
+  if (members.size === 0) return text;
+  const parent = findNodeAtLocation(parseTree(text, [], { allowTrailingComma: true }) as Node, path);
+  return parent?.type === "object"
+    ? append(text, parent, [...members])
+    : editJson(text, path, Object.fromEntries(members));
 }
 
 function endOf({ offset, length }: Node): number {
@@ -51,18 +60,21 @@ function commaAfter(text: string, member: Node): number | undefined {
   return text[scanner.getTokenOffset()] === "," ? scanner.getTokenOffset() : undefined;
 }
 
-function append(text: string, parent: Node, key: string | number, value: unknown): string {
+function append(text: string, parent: Node, members: readonly [key: string | number, value: unknown][]): string {
   const { eol, step } = styleOf(text);
   const last = parent.children?.at(-1);
   const outer = indentAt(text, parent.offset);
   const close = endOf(parent) - 1;
   const end = text.slice(0, close).trimEnd().length;
-  const name = typeof key === "string" ? `${JSON.stringify(key)}: ` : "";
+  const listed = (before: string, spell: (value: unknown) => string): string =>
+    members
+      .map(([key, value]) => before + (typeof key === "string" ? `${JSON.stringify(key)}: ` : "") + spell(value))
+      .join(",");
   const isOneLine = lineStart(text, close) <= parent.offset;
   const indent = last && lineStart(text, last.offset) > parent.offset ? indentAt(text, last.offset) : outer + step;
-  const below = eol + indent + name + layOut(value, text, indent);
+  const below = listed(eol + indent, (value) => layOut(value, text, indent));
   if (!last) return isOneLine ? splice(text, end, close, below + eol + outer) : splice(text, end, end, below);
-  const added = isOneLine ? ` ${name}${JSON.stringify(value)}` : below;
+  const added = isOneLine ? listed(" ", JSON.stringify) : below;
   if (commaAfter(text, last) !== undefined) return splice(text, end, end, `${added},`);
   return splice(splice(text, end, end, added), endOf(last), endOf(last), ",");
 }

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { parse } from "jsonc-parser";
 import { expect, test } from "vitest";
-import { editJson } from "../../src/config/json-edit.ts";
+import { addMembers, editJson } from "../../src/config/json-edit.ts";
 
 test.each([
   ["{}\n", ["a", "b"], [1, "x"], '{\n  "a": {\n    "b": [1, "x"]\n  }\n}\n'],
@@ -16,6 +16,15 @@ test.each([
 ])("%j with %j set to %j keeps the rest", (text, path, value, expected) => {
   expect(editJson(text, path, value)).toBe(expected);
 });
+
+test.each(["{}", '{ "s": {} }', '{ "s": { "a": 1 } }', '{\r\n\t"s": {\r\n\t\t"a": 1, // one\r\n\t}\r\n}'])(
+  "members that are added to %j at once are laid out as they are one by one",
+  (text) => {
+    const members = new Map(Object.entries({ b: { c: 2 }, d: 3 }));
+    const oneByOne = [...members].reduce((edited, [key, value]) => editJson(edited, ["s", key], value), text);
+    expect(addMembers(text, ["s"], members)).toBe(oneByOne);
+  },
+);
 
 test("whatever the layout, an edit changes one value and loses no comment", () => {
   const gap = fc.constantFrom("", " ", "\n  ", "\r\n\t", " /*c*/ ", " //c\n");

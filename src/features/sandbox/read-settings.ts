@@ -79,8 +79,23 @@ export function sandboxOf(
   settings: Settings,
 ): Sandbox | undefined {
   if (request === "off") return undefined;
-  const { home, configFile, project, configHoldsSecret, companionFiles, secretFiles, logFiles, mergesServers } =
-    settings;
+  const files = GATEWAY_FILES.get(settings) ?? gatewayFiles(settings);
+  GATEWAY_FILES.set(settings, files);
+  return {
+    ...files,
+    lists: typeof request === "object" ? request : undefined,
+    byDefault: request === undefined,
+    identity: settings.mergesServers ? JSON.stringify([settings.configFile, server.name]) : serverIdentity(server),
+  };
+}
+
+type GatewayFiles = Omit<Sandbox, "lists" | "byDefault" | "identity">;
+
+/** They are the same for every server of one reading, and there may be a file of keys for each. */
+const GATEWAY_FILES = new WeakMap<Settings, GatewayFiles>();
+
+function gatewayFiles(settings: Settings): GatewayFiles {
+  const { home, configFile, project, configHoldsSecret, companionFiles, secretFiles, logFiles } = settings;
   const guarded = guardedFiles(settings);
   // A project's own file is usually in git, to which a hidden file looks changed.
   const shownFile = project !== undefined && !configHoldsSecret ? configFile : undefined;
@@ -91,8 +106,6 @@ export function sandboxOf(
     .map(({ path }) => path)
     .filter((path) => path !== shownFile && !isInHome(path) && !holds("/proc/self", path));
   return {
-    lists: typeof request === "object" ? request : undefined,
-    byDefault: request === undefined,
     guarded,
     hidden: [...new Set([home, ...hidden])].sort(),
     // A missing file takes no mount, so the reload that finds it must see another sandbox.
@@ -100,7 +113,6 @@ export function sandboxOf(
     absent: secretFiles.filter((file) => !existsSync(file)),
     gatewayHome: home,
     logFiles,
-    identity: mergesServers ? JSON.stringify([configFile, server.name]) : serverIdentity(server),
   };
 }
 

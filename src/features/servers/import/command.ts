@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { Command } from "commander";
 import { SettingsError } from "../../../config/diagnostics.js";
-import { editJson } from "../../../config/json-edit.js";
+import { addMembers, editJson } from "../../../config/json-edit.js";
 import { absolutePath, mapText } from "../../../config/located.js";
 import { asWritten } from "../../../config/substitution.js";
 import type { Cli } from "../../../host/host.js";
@@ -111,7 +111,7 @@ async function askInputs({ name, inputs }: Found): Promise<Answers | undefined> 
 
 async function save(picked: ReadonlyMap<Offer, Answers>, editor: ConfigEditor): Promise<void> {
   const files = new SecretFiles(editor);
-  const added: string[] = [];
+  const added = new Map<string, Fields>();
   const tightened: string[] = [];
   const edit = (text: string): string => {
     // Another edit may have come between.
@@ -130,16 +130,15 @@ async function save(picked: ReadonlyMap<Offer, Answers>, editor: ConfigEditor): 
       } else if (offer.tightens === undefined) {
         const name = freeName(offer.name, taken);
         taken.add(name.normalize());
-        added.push(name);
-        text = editJson(text, [...list, name], entryFor(offer, answers, name, files));
+        added.set(name, entryFor(offer, answers, name, files));
       }
     }
-    return text;
+    return addMembers(text, list, added);
   };
   try {
     const edited = await editor.save(edit);
     printLines(...tightened.map((name) => `${quote(name)} now hides the tools that its clients forbid.`));
-    report(`Imported ${added.map(quote).join(", ") || "no new server"} into ${editor.file}.`, edited);
+    report(`Imported ${[...added.keys()].map(quote).join(", ") || "no new server"} into ${editor.file}.`, edited);
     if (edited.gateways === 0) printLines(...edited.notices.map((notice) => `Warning: ${notice}`));
   } finally {
     files.deleteUnused();
