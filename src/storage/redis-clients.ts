@@ -1,6 +1,8 @@
 import { isIP } from "node:net";
+import { setImmediate as yieldTurn } from "node:timers/promises";
 import { Cluster, Redis } from "ioredis";
 import { readSentinelUrl } from "../config/redis-url.js";
+import { LATE, withTimeout } from "../protocol/with-timeout.js";
 
 export const COMMAND_MS = 500;
 export const RETRY_MS = 500;
@@ -17,7 +19,8 @@ export interface RedisAddress {
 const NODE_OPTIONS = {
   autoResendUnfulfilledCommands: false,
   maxRetriesPerRequest: 0,
-  commandTimeout: COMMAND_MS,
+  // Nobody waits this long: see `inTime`.
+  commandTimeout: DEAD_SOCKET_MS,
   keepAlive: 10_000,
   // After a failover the old connection may stay open and say nothing.
   socketTimeout: DEAD_SOCKET_MS,
@@ -31,6 +34,14 @@ const OPTIONS = {
   reconnectOnError: ({ message }: Error): boolean => message.includes("READONLY"),
   retryStrategy: (): number => RETRY_MS,
 };
+
+/** Rejects if Redis is slow to answer. A process that was busy reads its sockets first, as the answer may be there. */
+export async function inTime<T>(reply: Promise<T>): Promise<T> {
+  let outcome = await withTimeout(reply, COMMAND_MS);
+  if (outcome === LATE) outcome = await Promise.race([reply, yieldTurn<typeof LATE>(LATE)]);
+  if (outcome === LATE) throw new Error("it did not answer in time");
+  return outcome;
+}
 
 /** Connects to the server that the URL names, or that its sentinels do. */
 export function connectToServer({ redisUrl, sentinelPassword }: RedisAddress): Redis {
@@ -58,7 +69,7 @@ export function connectToServer({ redisUrl, sentinelPassword }: RedisAddress): R
 /** Connects to the cluster that `node` is part of, if it is. */
 export async function connectToCluster(node: Redis): Promise<Cluster | undefined> {
   try {
-    const slots = await node.cluster("SLOTS");
+    const slots = await inTime(node.cluster("SLOTS"));
     // A node that has met no other names no address, and a cluster's client would have nowhere to connect.
     if (!slots.some(([, , primary]) => primary?.[0])) return undefined;
   } catch (error) {

@@ -2,7 +2,14 @@ import { once } from "node:events";
 import { Cluster } from "ioredis";
 import { messageOf } from "../protocol/errors.js";
 import type { Log } from "../protocol/log.js";
-import { connectToCluster, connectToServer, RETRY_MS, type RedisAddress, type RedisClient } from "./redis-clients.js";
+import {
+  connectToCluster,
+  connectToServer,
+  inTime,
+  RETRY_MS,
+  type RedisAddress,
+  type RedisClient,
+} from "./redis-clients.js";
 
 const FIRST_CONNECTION_MS = 2000;
 
@@ -66,7 +73,7 @@ export class RedisLink {
   async attempt<T>(command: (redis: RedisClient) => Promise<T>): Promise<T | undefined> {
     if (this.#state !== "up") return undefined;
     try {
-      return await command(this.#commands);
+      return await inTime(command(this.#commands));
     } catch (error) {
       this.#lose(error);
       return undefined;
@@ -115,7 +122,7 @@ export class RedisLink {
     if (this.#commands instanceof Cluster) this.#commands.refreshSlotsCache();
     else await this.#moveTo(await connectToCluster(this.#commands));
     // A read-only node would answer a PING. This write changes nothing, and goes to the node that has the ledger.
-    await Promise.all([this.#commands.persist(this.journalKey), this.#listening.subscribe(this.channel)]);
+    await inTime(Promise.all([this.#commands.persist(this.journalKey), this.#listening.subscribe(this.channel)]));
     if (!this.#connected) return;
     if (this.#state === "away") this.log.info({}, "Redis is back");
     clearInterval(this.#retries);

@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { Redis } from "ioredis";
@@ -108,6 +109,18 @@ test("a write that Redis gets to only after it was reported as failed does not h
   redis.signal("SIGCONT");
   await ledger.close();
   expect(await peer.update(CODES, "code", () => null)).toEqual({ value: 1 });
+});
+
+test("a process that was too busy to read Redis's answer in time does not take Redis for away", async () => {
+  const redis = await startRedis();
+  const { link } = (await openLedger({ home: tempDir(), redisUrl: redis.url })).store;
+  await eventually(() => expect(link.up).toBe(true));
+  // After this phase of the event loop, timers run before any socket is read.
+  await new Promise(setImmediate);
+  const answer = link.attempt((client) => client.ping());
+  // Redis has answered the first by the time it answers this, which takes longer than a command may.
+  execFileSync("redis-cli", ["-h", "127.0.0.1", "-p", redis.port, "blpop", "nothing", "0.6"]);
+  expect([await answer, link.up]).toEqual(["PONG", true]);
 });
 
 test("the record that a running replica knows beats one that a newcomer made on an emptied Redis", async () => {
