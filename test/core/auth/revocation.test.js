@@ -101,7 +101,7 @@ describe("with an outside issuer", () => {
     const { grants } = await openLedger({ home: gateway.home });
     expect(await outcomeOf(gateway, ahead)).toBe("accepted");
     await grants.revoke({ subject: "bob" });
-    await expect.poll(() => outcomeOf(gateway, ahead), { timeout: 10_000 }).toBe("token_revoked");
+    await expect.poll(() => outcomeOf(gateway, ahead)).toBe("token_revoked");
   });
 
   test("a token that came before its issue time is ended while no gateway runs", async () => {

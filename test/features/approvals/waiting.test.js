@@ -135,10 +135,17 @@ test("an approval for a server frees its caller's waiting calls, and beats no de
 test("a token that runs out during the wait takes its request with it", async () => {
   const server = fixture("modern");
   const gateway = await startGateway({ server, flags: ASK_ALL });
-  // A token is accepted for 30 s past its expiry, since clocks differ.
-  const token = await gateway.token({ ttlMs: 3000 - 30_000 });
-  const client = await gateway.client("modern", { token });
-  const { id, reply } = await ask(gateway, () => client.call("echo"));
+  const opened = gateway.log.next({ msg: /waits for approval/ });
+  let client;
+  let reply;
+  let id;
+  // On a slow machine the token may run out before its call arrives, and then the next lasts longer.
+  for (let leftMs = 2000; id === undefined; leftMs *= 2) {
+    // A token is accepted for 30 s past its expiry, since clocks differ.
+    client = await gateway.client("modern", { ttlMs: leftMs - 30_000 });
+    reply = client.call("echo");
+    id = (await Promise.race([opened, reply])).approvalId;
+  }
   await expect.poll(async () => (await client.request("tools/list")).status, { timeout: 30_000 }).toBe(401);
   await expect(decide(gateway, id, true)).rejects.toThrow("is open");
   expect([fateOf(await reply), server.calls()]).toEqual(["token_expired", []]);

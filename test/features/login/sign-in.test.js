@@ -79,7 +79,10 @@ describe("a code", () => {
     expect(await client.exchange(first.returned.code)).toMatchObject(refusal("invalid_grant"));
     expect((await page.submit({ code })).text).toContain("Signed in");
     expect(await statusWith(gateway, tokens)).toBe(200);
-    expect(gateway.log.all(({ subject, msg }) => subject === "hasty" && /has signed in/.test(msg))).toHaveLength(1);
+    // The log is in order, so it is whole up to a later sign-in's line.
+    await signIn({ subject: "later" });
+    await gateway.log.waitFor({ subject: "later", msg: /has signed in/ });
+    expect(gateway.log.all({ subject: "hasty", msg: /has signed in/ })).toHaveLength(1);
 
     await client.post("/revoke", { token: tokens.refresh_token });
     expect((await page.submit({ code })).returned).toBeUndefined();
