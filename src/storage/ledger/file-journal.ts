@@ -12,6 +12,7 @@ const TAIL_BYTES = 32;
 /** The file is rewritten when it has grown to twice its first line, and by this much more. */
 const SLACK_BYTES = 1024 * 1024;
 const POLL_MS = 500;
+const COMPACT_ATTEMPTS = 10;
 
 /** One write. In the file, a tab and a checksum follow its JSON. */
 interface Line {
@@ -101,6 +102,15 @@ export class FileJournal implements Journal {
       throw new LedgerError(`The ledger ${this.#file} cannot be written (${messageOf(error)}). ${remedy}`, {
         uncertain,
       });
+    }
+  }
+
+  async compact(): Promise<void> {
+    const first = this.#firstId;
+    // One write ends the file, and the next replaces it. Another writer may come between, or do either.
+    for (let attempt = 0; attempt < COMPACT_ATTEMPTS && this.#firstId === first; attempt++) {
+      this.#rewriteAt = 0;
+      await this.write(new Map(), new Set());
     }
   }
 

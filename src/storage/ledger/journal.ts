@@ -35,6 +35,8 @@ export interface Journal {
   read(): Promise<News>;
   /** Writes all of `changes`, durably. It gives false and writes none if a row in `seen` may have changed unread. */
   write(changes: Changes, seen: ReadonlySet<string>): Promise<boolean>;
+  /** Drops the earlier values of all rows, if it keeps any. */
+  compact?(): Promise<void>;
   /** Calls `onNews` whenever there may be something to read, until the function that it gives is called. */
   watch(onNews: () => void): () => void;
 }

@@ -151,6 +151,11 @@ export class Ledger {
     });
   }
 
+  /** For after a secret's removal, which would otherwise stay in the file until that is next rewritten. */
+  compact(): Promise<void> {
+    return this.#inLine(async () => this.#journal.compact?.());
+  }
+
   async close(): Promise<void> {
     this.#closed = true;
     this.#unwatch?.();

@@ -6,7 +6,7 @@ import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { FileJournal } from "../../../src/storage/ledger/file-journal.ts";
 import { projectPath, RUN_SOURCE, runProcess, tempDir } from "../../support/index.js";
 import { ledgerFile, openLedger } from "../../support/ledger.js";
-import { KEPT, ledgerContract, put, valuesOf } from "./contract.js";
+import { CODES, KEPT, ledgerContract, put, valuesOf } from "./contract.js";
 
 const open = async (home) => (await openLedger({ home })).ledger;
 const LARGE = "x".repeat(100_000);
@@ -109,6 +109,18 @@ test("what has lapsed leaves the file when that is next rewritten", async () => 
   vi.advanceTimersByTime(60_000);
   for (let n = 0; n < 14; n++) await put(ledger, KEPT, "large", LARGE);
   expect(readFileSync(ledgerFile(home), "utf8")).not.toContain("lapsed");
+});
+
+test("compacting leaves no trace of a removed value, and loses nothing that another process writes meanwhile", async () => {
+  const home = tempDir();
+  const [ledger, peer] = [await open(home), await open(home)];
+  await put(ledger, KEPT, "secret", "a refresh token");
+  await put(ledger, CODES, "code", 1);
+  await ledger.update(KEPT, "secret", () => null);
+  await Promise.all([ledger.compact(), put(peer, KEPT, "other", 2)]);
+  expect(readFileSync(ledgerFile(home), "utf8")).not.toContain("a refresh token");
+  for (const each of [ledger, peer])
+    expect([await valuesOf(each, KEPT), await valuesOf(each, CODES)]).toEqual([{ other: 2 }, { code: 1 }]);
 });
 
 test("reading makes no file, and a write makes a private one", async () => {

@@ -2,6 +2,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test, vi } from "vitest";
 import { ERAS, fixture, freePort, get, newSecret, runGatehouse, tempDir, writeConfig } from "../../support/index.js";
+import { ledgerFile } from "../../support/ledger.js";
 import { consent, logIn, protectedServer, sendJson, startAuthority } from "./authority.js";
 import { gatewayFor, reasonOf, serving, textOf } from "./setup.js";
 
@@ -109,6 +110,7 @@ describe.each(ERAS)("a sign-in to a %s server", (era) => {
         !revokes,
         revokes ? 0 : 1,
       ]);
+      expect(readFileSync(ledgerFile(gateway.home), "utf8")).not.toMatch(/"remote-sign-in\/far",\{"value"/);
       expect((await client.request("tools/list")).text).not.toContain("far__echo");
       expect(reasonOf(await client.call("far__echo"))).toEqual(LOGIN_REQUIRED);
     }

@@ -85,9 +85,8 @@ export function signInActions(host: ActionContext, records: SignInRecords) {
         const signIn = await signIns.get(name).catch(() => signIns.peek(name));
         const failureOf = (work: Promise<unknown>): Promise<string | undefined> =>
           work.then(() => undefined, messageOf);
-        const unsaved = await failureOf(
-          Promise.all([signIns, demands].map((kept) => kept.update(name, () => null, { insist: true }))),
-        );
+        const removals = [signIns, demands].map((kept) => kept.update(name, () => null, { insist: true }));
+        const unsaved = await failureOf(Promise.all(removals).then(() => signIn && records.ledger.compact()));
         if (!signIn?.tokens) return { found: signIn !== undefined, unsaved };
         const { revoke } = await import("./client.js");
         const unrevoked = await failureOf(revoke(signIn.authority, clientOf(signIn, remoteOf(name)), signIn.tokens));
