@@ -214,9 +214,11 @@ function readHeaders({ given, diagnostics, substitution }: EntryReading): Record
     if (!HEADER_TOKEN.test(name))
       diagnostics.error(all, "A header's name holds a space, a colon or the like. Correct it.");
     else if (headers.has(name)) diagnostics.error(value, "This header is given twice. Remove one.");
-    else if (parts?.some((part) => typeof part === "string" && !HEADER_VALUE.test(part)))
-      diagnostics.error(value, "A header's value must be one line of ASCII. Check the variable or file that fills it.");
-    else if (parts) headers.set(name, [written, parts]);
+    else if (parts?.some((part) => typeof part === "string" && !HEADER_VALUE.test(part))) {
+      const problem = `The header ${written} must be one line of ASCII.`;
+      if (!String(value.value).includes("${")) diagnostics.error(value, problem);
+      else substitution.lack(value, `${problem} Check the variable or file that fills it.`);
+    } else if (parts) headers.set(name, [written, parts]);
   }
   return Object.fromEntries(headers.values());
 }

@@ -129,3 +129,9 @@ test("the folder of callers' own files, and a header's file, are hidden from san
   expect(local.sandbox.hidden).toEqual(expect.arrayContaining([join(folder, "keys"), join(folder, "shared.key")]));
   expect([far.sandbox, far.remote.headers.shared]).toEqual([undefined, ["k"]]);
 });
+
+test("a header that is filled in with a line break stops only its own server", () => {
+  const file = { mcpServers: { far: { url, headers: { Key: ref("KEY") } }, other: { url } } };
+  const { servers } = load({ file, flags, env: { KEY: "the key\n" } }).settings;
+  expect(servers.map(({ lacks }) => lacks)).toEqual([expect.stringContaining("one line of ASCII"), undefined]);
+});
