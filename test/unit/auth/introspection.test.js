@@ -1,5 +1,5 @@
 import { inspect } from "node:util";
-import { expect, test, vi } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { aud, authenticatorForTest, issuerForTest, seconds, takeClock, times } from "./setup.js";
 
 async function introspecting(changes) {
@@ -68,7 +68,13 @@ test("junk tokens cannot flood the endpoint, or lock out a token that was active
 test("good tokens are not rationed, however long the issuer takes over them all", async () => {
   const advance = takeClock();
   const { issuer, outcome } = await introspecting();
-  issuer.intercept = () => void advance(20);
+  // Only that clock counts, so no request and no idle connection runs out in real time.
+  const timeout = vi.spyOn(AbortSignal, "timeout").mockImplementation(() => new AbortController().signal);
+  onTestFinished(() => timeout.mockRestore());
+  issuer.intercept = (_request, response) => {
+    response.setHeader("connection", "close");
+    advance(20);
+  };
   expect(new Set(await times(1000, () => outcome(issuer.opaqueToken({ aud }))))).toEqual(new Set(["accepted"]));
 });
 
