@@ -11,6 +11,10 @@ const shared = sharedGateway(
     nexus: ["nexus", { workers: 1 }],
     "one-modern": ["modern", { workers: 1 }],
     "one-legacy": ["legacy"],
+    // These count subscriptions. Another test's would lapse meanwhile, and have the gateway listen anew.
+    "popular-modern": ["modern", { workers: 1 }],
+    "popular-legacy": ["legacy"],
+    "ending-modern": ["modern", { workers: 1 }],
     "own-modern": ["modern", { isolation: "principal", workers: 1 }],
     "own-legacy": ["legacy", { isolation: "principal" }],
   },
@@ -78,7 +82,7 @@ describe.each(ERAS)("in front of a %s server", (dialect) => {
   });
 
   test("many listeners cost one subscription, which ends with the last of them", async () => {
-    const [name, uri] = [`one-${dialect}`, "fixture://items/popular"];
+    const [name, uri] = [`popular-${dialect}`, "fixture://items/popular"];
     const server = shared.servers[name];
     const streams = [];
     for (let n = 0; n < 12; n++)
@@ -98,11 +102,11 @@ describe.each(ERAS)("in front of a %s server", (dialect) => {
 });
 
 test("a modern server that ends the gateway's subscription is subscribed to again", async () => {
-  const client = await shared.client("modern", "one-modern");
+  const client = await shared.client("modern", "ending-modern");
   const uri = "fixture://items/ended";
   const stream = await follow(client, [uri]);
   await client.call("end_subscriptions");
-  await shared.servers["one-modern"].journal.waitForCount(2, subscribing(uri));
+  await shared.servers["ending-modern"].journal.waitForCount(2, subscribing(uri));
   await client.call("update_resource", { uri });
   await stream.messages.waitFor({ method: UPDATED });
   expect(methodsOf(stream)).toEqual([ACKNOWLEDGED, UPDATED]);

@@ -29,7 +29,7 @@ test("each server that cannot start is named, by its own PATH and folder", async
     lost: { command: "node", env: { PATH: tempDir() } },
     moved: { ...fixture(), cwd: join(tempDir(), "gone") },
   };
-  expect(await doctor(homeWith({ port: 0, mcpServers }))).toEqual([
+  expect(await doctor(homeWith({ port: 0, sandbox: "off", mcpServers }))).toEqual([
     1,
     expect.stringMatching(/lost.*"node" was not found/),
     expect.stringMatching(/moved.*does not exist/),
