@@ -125,11 +125,10 @@ export async function startGateway({ config, ...given }) {
 
 /** Starts gateways that share only a secret and a public URL (by default the first one's), and can reach each other. */
 export async function startReplicas(count, { flags = [], ...options }) {
-  const ports = new Set();
-  while (ports.size < count) ports.add(await freePort());
+  const ports = await Promise.all(Array.from({ length: count }, freePort));
   const originOf = (port) => `http://127.0.0.1:${port}`;
-  const shared = { secret: newSecret(), publicUrl: originOf([...ports][0]), ...options };
+  const shared = { secret: newSecret(), publicUrl: originOf(ports[0]), ...options };
   return Promise.all(
-    [...ports].map((port) => startGateway({ ...shared, port, flags: [...flags, "--advertise-url", originOf(port)] })),
+    ports.map((port) => startGateway({ ...shared, port, flags: [...flags, "--advertise-url", originOf(port)] })),
   );
 }

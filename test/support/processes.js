@@ -1,4 +1,5 @@
 import { spawn } from "node:child_process";
+import { randomInt } from "node:crypto";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:net";
@@ -8,6 +9,12 @@ import { onCleanUp } from "./cleanup.js";
 import { Feed, lineSplitter, parseOrUndefined } from "./feed.js";
 
 const GRACE_MS = 6_000;
+const FIRST_PORT = 20_000;
+const PORT_BLOCKS = 12;
+const PORTS_IN_BLOCK = 1000;
+
+/** Two runs on one machine begin at different places. */
+let portsTried = randomInt(PORTS_IN_BLOCK);
 
 export const projectPath = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 
@@ -87,11 +94,21 @@ export async function waitUntilGone(pid, timeoutMs = 15_000) {
   }
 }
 
-/** For when an address must be known before its program starts. Prefer port 0 elsewhere. */
+/**
+ * For when an address must be known before its program starts. Prefer port 0 elsewhere. The port lies below those that
+ * the system gives out, and in this test worker's own block, so that nothing takes it meanwhile.
+ */
 export async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address();
-  await once(server.close(), "close");
-  return port;
+  const block = FIRST_PORT + (Number(process.env.VITEST_POOL_ID ?? 0) % PORT_BLOCKS) * PORTS_IN_BLOCK;
+  for (let tries = 1; ; tries++) {
+    const port = block + (portsTried++ % PORTS_IN_BLOCK);
+    const server = createServer();
+    try {
+      await once(server.listen(port, "127.0.0.1"), "listening");
+      await once(server.close(), "close");
+      return port;
+    } catch (error) {
+      if (tries === PORTS_IN_BLOCK) throw error;
+    }
+  }
 }
