@@ -23,3 +23,8 @@ export function splitPair(pair: string): [name: string, value: string | undefine
   const at = pair.indexOf("=");
   return at < 0 ? [pair, undefined] : [pair.slice(0, at), pair.slice(at + 1)];
 }
+
+/** A server's or a tool's name as most clients show it, and so as their users write it: `admin.wipe` is `admin_wipe`. */
+export function clientSpelling(name: string): string {
+  return name.replace(/[^\w-]/g, "_");
+}

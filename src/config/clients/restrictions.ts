@@ -2,6 +2,7 @@ import * as z from "zod";
 import { isRecord } from "../../json/parse-object.js";
 import type { Diagnostics } from "../diagnostics.js";
 import type { Located, Path } from "../located.js";
+import { clientSpelling } from "../names.js";
 import { oneOrMore, text, toggle } from "../values.js";
 
 // What the files of MCP clients forbid. Each restriction is honoured, or else its server is not served.
@@ -69,12 +70,8 @@ function afterPrefix(pattern: string, prefix: string): string[] {
 
 /** How clients write a server's name before its tools'. Gemini CLI keeps dots, and Goose goes by the entry's `name`. */
 function spellingsOf(server: string, entry: Located): string[] {
-  const gooses = slugOf(String(entry.at("name").value ?? server).replace(/\s/g, "")).toLowerCase();
-  return [...new Set([server, slugOf(server), server.replace(/[^\w.:-]/g, "_"), gooses])];
-}
-
-function slugOf(name: string): string {
-  return name.replace(/[^\w-]/g, "_");
+  const gooses = clientSpelling(String(entry.at("name").value ?? server).replace(/\s/g, "")).toLowerCase();
+  return [...new Set([server, clientSpelling(server), server.replace(/[^\w.:-]/g, "_"), gooses])];
 }
 
 /** What one server's entry, and the file around it, forbid. */
@@ -171,7 +168,7 @@ export class Restrictions {
     const permission = file.at("permission");
     const rules = typeof permission.value === "string" ? [["*", permission] as const] : permission.members();
     for (const [pattern, rule] of [...file.at("tools").members(), ...rules]) {
-      const patterns = pattern === this.server ? ["*"] : afterPrefix(pattern, `${slugOf(this.server)}_`);
+      const patterns = pattern === this.server ? ["*"] : afterPrefix(pattern, `${clientSpelling(this.server)}_`);
       const actions = isRecord(rule.value) ? Object.values(rule.value) : [rule.value];
       if (actions.every((action) => action === true || action === "allow")) {
         this.exclude = patterns.includes("*") ? [] : this.exclude.filter((hidden) => !patterns.includes(hidden));

@@ -1,3 +1,4 @@
+import { clientSpelling } from "../../config/names.js";
 import type { RuleSettings, Settings } from "../../config/settings.js";
 import type { JsonObject } from "../../json/json-object.js";
 import type { Json } from "../../json/json-text.js";
@@ -182,8 +183,8 @@ export class Policy {
     const lists = use.kind === "tools" ? this.#toolLists.get(use.server.name) : undefined;
     if (lists === undefined) return false;
     if (use.evasive || !lists.included.names(use) || lists.excluded.names(use)) return true;
-    // Clients show `admin.wipe` as `admin_wipe`, and their users write it so in the files that this list comes from.
-    const respelt = use.name.replace(/[^\w-]/g, "_");
+    // The list may come from a client's file.
+    const respelt = clientSpelling(use.name);
     return respelt !== use.name && lists.excluded.names(new Use(use.server, use.kind, respelt));
   }
 
