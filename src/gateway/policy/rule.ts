@@ -21,6 +21,7 @@ export interface Place {
 export class Use {
   #spellings: readonly string[] | undefined;
   #visibleNames: readonly string[] | undefined;
+  #restrictedNames: readonly string[] | undefined;
 
   constructor(
     readonly server: Place,
@@ -52,7 +53,9 @@ export class Use {
   /** Those, and the name under the server's own, so that a new prefix lifts no restriction. */
   get restrictedNames(): readonly string[] {
     const { name, prefix = name } = this.server;
-    return prefix === name ? this.visibleNames : [...this.visibleNames, `${name}${SEPARATOR}${this.name.trim()}`];
+    if (prefix === name) return this.visibleNames;
+    this.#restrictedNames ??= [...this.visibleNames, `${name}${SEPARATOR}${this.name.trim()}`];
+    return this.#restrictedNames;
   }
 }
 
